@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -19,3 +20,11 @@ def prepare_process(*, quiet: bool) -> None:
     # quarter of a short command's time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
+
+
+def use_one_blas_thread() -> None:
+    """For work on small matrices, where BLAS's idle threads would spin on the cores that ours need.
+
+    Call it before NumPy loads. A user's own setting stands.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
