@@ -51,7 +51,7 @@ def measure_appearance(scan: Scan, tissue: np.ndarray) -> Appearance:
     here = np.arange(0, inside.size - max(strides), sample_step(shape, _PROBE_SAMPLE))
     there = here + np.resize(strides, here.size)
     middle = scan.volumes.shape[3] // 2
-    stored = np.asarray(scan.volumes[..., middle]).ravel("F")[here]
+    stored = scan.volumes[..., middle].ravel("F")[here]
     a, b = _values(scan, middle, here), _values(scan, middle, there)
     a_tissue, b_tissue = inside[here], inside[there]
     step, larger = np.abs(a - b), np.maximum(a, b)
@@ -123,7 +123,7 @@ def _worst_volume(scan: Scan, tissue: np.ndarray) -> tuple[float, float, float]:
 def _values(scan: Scan, volume: int, positions: np.ndarray) -> np.ndarray:
     """Scaled values, with blanks as exact zeros."""
     layout = scan.layout
-    stored = np.asarray(scan.volumes[..., volume]).ravel("F")[positions]
+    stored = scan.volumes[..., volume].ravel("F")[positions]
     scan.release()
     values = stored.astype(np.float64) * layout.slope + layout.intercept
     values[~np.isfinite(values)] = 0

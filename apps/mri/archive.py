@@ -1,7 +1,5 @@
 """The .tkr container, as docs/archive-format.md describes it."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from dataclasses import astuple, dataclass
@@ -13,6 +11,7 @@ from _appkit.errors import InputError
 from mri.filenames import SCAN_SUFFIX, split_name
 from mri.measure import Errors
 from mri.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, parse_header
+from mri.placeholders import check_fetched
 from mri.settings import MODES, RESTORED
 
 MAGIC = b"\x89TKR"
@@ -90,6 +89,7 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self.path, self._location = path, path.absolute()
+        check_fetched(path)
         self.size = path.stat().st_size
         with path.open("rb") as file:
             table, record, deflated = self._read_directory(file)

@@ -15,29 +15,33 @@ class Choice:
     reason: str = ""
     noise: Noise | None = None  # measured for every lossy mode
     keep_zeros: bool = False
+    ranks: tuple[int, ...] | None = None
 
 
 def choose(scan: Scan, settings: Settings) -> Choice:
     if scan.restored and (settings.mode in ("default", "lossless") or settings.max_error == 0):
         return Choice("lossless", RESTORED)
-    if settings.mode == "default":
-        verdict = recognise(scan)
-        mode = "default" if verdict.noise else "lossless"
-        return Choice(mode, verdict.reason, verdict.noise, verdict.keep_zeros)
     if settings.lossless:
         return Choice("lossless")
     if settings.max_error == 0:
         return Choice("lossless", "no voxel may change")
     if not scan.layout.is_real:
         return Choice("lossless", "its voxels are complex, RGB or 128 bits wide")
-    if settings.ranks is not None:
-        _check_ranks(settings.ranks, scan)
-    return Choice(settings.mode, noise=estimate_noise(scan))
+    if scan.layout.offset_is_ambiguous:
+        return Choice("lossless", "its vox_offset is too small, so its voxels' place is in doubt")
+    if settings.mode == "default":
+        verdict = recognise(scan)
+        mode = "default" if verdict.noise else "lossless"
+        return Choice(mode, verdict.reason, verdict.noise, verdict.keep_zeros)
+    ranks = None if settings.ranks is None else _ranks_for(scan, settings.ranks)
+    return Choice(settings.mode, noise=estimate_noise(scan), ranks=ranks)
 
 
-def _check_ranks(ranks: tuple[int, ...], scan: Scan) -> None:
+def _ranks_for(scan: Scan, ranks: tuple[int, ...]) -> tuple[int, ...]:
+    """A single rank stands for all the axes of space."""
     shape = scan.layout.shape
     fewest = min(3, len(shape))
+    ranks *= fewest if len(ranks) == 1 else 1
     if not fewest <= len(ranks) <= len(shape):
         counts = " to ".join(map(str, sorted({fewest, len(shape)})))
         raise InputError(
@@ -50,3 +54,4 @@ def _check_ranks(ranks: tuple[int, ...], scan: Scan) -> None:
                 f"rank {rank} does not fit axis {axis} of {scan.name}, which has length "
                 f"{length}; use at least 1 and at most {length}"
             )
+    return ranks

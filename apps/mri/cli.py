@@ -8,6 +8,7 @@ import click
 from _appkit import options
 from _appkit.errors import exit_on_error
 from _appkit.jobs import show
+from _appkit.process import use_one_blas_thread
 from accel.devices import open_device
 from mri import study, work
 from mri.settings import Settings
@@ -69,6 +70,8 @@ def compress(
     """
     with exit_on_error(quiet=quiet):
         settings = Settings(ranks, psnr, ratio, max_error, lossless)
+        if ranks is None:  # only a whole scan's decomposition has large products
+            use_one_blas_thread()
         bitstream = bitstream and bitstream.absolute()
         each = partial(work.compress, settings=settings, device=device, bitstream=bitstream)
         plan = study.plan_compression(scans, out, each, f"{settings} {device}")
@@ -99,6 +102,7 @@ def decompress(
     A lossy scan gets a .lossy.json beside it, and never replaces its own original.
     """
     with exit_on_error(quiet=quiet):
+        use_one_blas_thread()
         _run(study.plan_decompression(archives, out), scheduler, overwrite, as_json, quiet)
 
 
@@ -131,6 +135,7 @@ def inspect(
 ) -> None:
     """Verify the checksums of .tkr archives, and show their shape, mode, ranks and error."""
     with exit_on_error(quiet=quiet):
+        use_one_blas_thread()
         plan = study.plan_inspection(archives, against, figure)
         _run(plan, scheduler, overwrite, as_json, quiet)
 

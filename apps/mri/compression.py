@@ -2,7 +2,8 @@
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 
 from _appkit.errors import InputError
@@ -13,13 +14,20 @@ from mri import codec
 from mri.archive import PART_OVERHEAD, Archive, Description, Writer
 from mri.choice import Choice, choose
 from mri.decoding import open_decoder
-from mri.filenames import SCAN_SUFFIX, archive_name, existing_scan_files
+from mri.filenames import (
+    SCAN_SUFFIX,
+    archive_name,
+    as_path,
+    existing_scan_files,
+    names_folder,
+    output_path,
+)
 from mri.measure import Comparison, compare
 from mri.report import Report, describe
 from mri.scan import Scan, Source, read_scan, source_path
 from mri.settings import Settings
 
-NOISE_LIMIT = 1 / 3  # the default's RMS error over the noise
+_NOISE_LIMIT = 1 / 3  # the default's RMS error over the noise
 _NOISE_AIM = 0.32  # a little less, since the noise is itself an estimate
 _SCALING_MARGIN = 1 - 1e-9  # a reader's slope * stored + intercept is rounded
 
@@ -28,7 +36,7 @@ def compress(
     source: Source,
     output: str | os.PathLike[str] | None = None,
     *,
-    ranks: Sequence[int] | None = None,
+    ranks: int | Iterable[int] | None = None,
     psnr: float | None = None,
     ratio: float | None = None,
     max_error: float | None = None,
@@ -40,15 +48,21 @@ def compress(
     """Compress a NIfTI file or a nibabel image to `output`, by default a .tkr beside it.
 
     With no goal, a magnitude image gets an error of under a third of its noise, and any other
-    scan is kept exactly. `ranks` asks for one Tucker decomposition of the whole scan, `psnr` for
-    decibels against the maximum minus the minimum, `ratio` for a size against .nii, and
-    `max_error` for a bound on every voxel in scaled units, alone or with `ranks` or `psnr`.
-    The archive is decoded and checked before it is kept. Raises ValueError or OSError.
+    scan is kept exactly. `ranks` asks for one Tucker decomposition of the whole scan (one number
+    serves for x, y and z), `psnr` for decibels against the maximum minus the minimum, `ratio` for
+    a size against .nii, and `max_error` for a bound on every voxel in scaled units, alone or with
+    `ranks` or `psnr`. The archive is decoded and checked before it is kept. Raises ValueError or
+    OSError.
     """
-    ranks = None if ranks is None else tuple(map(operator.index, ranks))
-    settings = Settings(ranks, psnr, ratio, max_error, lossless)
+    settings = Settings(
+        _whole_numbers(ranks),
+        _number("psnr", psnr),
+        _number("ratio", ratio),
+        _number("max_error", max_error),
+        lossless,
+    )
     path = source_path(source)
-    target = _output_path(path, output)
+    target = _target(path, output)
     check_output(target, overwrite=overwrite, sources=existing_scan_files(path) if path else ())
     if SCAN_SUFFIX.search(target.name):
         raise InputError(f"{target} is the name of a scan; end an archive's name in .tkr")
@@ -58,24 +72,42 @@ def compress(
     with atomic_output(target, like=path) as partial:
         _write(scan, choice, settings, partial, opened, progress)
     archive = Archive(target)
+    decoder = open_decoder(archive)
+    ran_on = opened if decoder.ranks else open_device("cpu")  # an exact copy has no factors
     return describe(
         archive,
-        open_decoder(archive),
+        decoder,
         archive.errors,
         input=str(path) if path else None,
         output=str(target),
         input_bytes=scan.file_bytes,
         input_ratio=scan.file_bytes / archive.size,
-        device=opened.report(),
+        device=ran_on.report(),
     )
 
 
-def _output_path(path: Path | None, output: str | os.PathLike[str] | None) -> Path:
-    if output is not None:
-        return Path(output)
-    if path is None:
-        raise InputError("the image has no file name; name an output")
-    return path.parent / archive_name(path)
+def _whole_numbers(ranks: int | Iterable[int] | None) -> tuple[int, ...] | None:
+    try:
+        listed = ranks if isinstance(ranks, Iterable) else [ranks]
+        return None if ranks is None else tuple(map(operator.index, listed))  # type: ignore[arg-type]
+    except TypeError:
+        raise InputError(
+            f"ranks must be whole numbers, as in (64, 64, 17), not {ranks!r}"
+        ) from None
+
+
+def _number(name: str, value: float | None) -> float | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    return None if value is None else float(value)
+
+
+def _target(path: Path | None, output: str | os.PathLike[str] | None) -> Path:
+    if path is not None:
+        return output_path(output, path.parent / archive_name(path))
+    if output is None or names_folder(output):
+        raise InputError("the image has no file name; name an output file")
+    return as_path(output)
 
 
 def _write(
@@ -120,8 +152,8 @@ def _goal(scan: Scan, choice: Choice, settings: Settings, overhead: int) -> code
     bound = settings.max_error
     if bound is not None and (layout.slope, layout.intercept) != (1, 0):
         bound *= _SCALING_MARGIN / abs(layout.slope)
-    if settings.ranks is not None:
-        return codec.Ranks(settings.ranks, bound)
+    if choice.ranks is not None:
+        return codec.Ranks(choice.ranks, bound)
     if settings.psnr is not None:
         return codec.Psnr(settings.psnr, bound)
     assert bound is not None
@@ -140,7 +172,7 @@ def _missed_goal(found: Comparison, ratio: float, choice: Choice, settings: Sett
         return f"the PSNR is only {errors.psnr:.3f} dB"
     if settings.max_error is not None and not errors.worst <= settings.max_error:
         return f"a voxel is off by {errors.worst:g}"
-    if choice.mode == "default" and not errors.tissue_rms <= NOISE_LIMIT * errors.noise:
+    if choice.mode == "default" and not errors.tissue_rms <= _NOISE_LIMIT * errors.noise:
         return "the error is above a third of the noise"
     if choice.keep_zeros and not found.zeros_kept:
         return "its zeros were not kept"

@@ -1,10 +1,10 @@
 """An archive to a NIfTI file, with a marker beside it if it is not the original."""
 
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 from isal import igzip
 
@@ -13,7 +13,7 @@ from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from mri.archive import Archive
 from mri.decoding import open_decoder, stream_voxels
-from mri.filenames import is_pair, marker_path, scan_files, split_name
+from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
 from mri.marker import marker_text, unmark
 from mri.measure import file_bytes, scan_checksum
 from mri.nifti import Envelope, join_pair
@@ -21,7 +21,7 @@ from mri.report import Report, describe
 from mri.scan import read_scan
 
 _GZIP_LEVEL = 2  # ISA-L's default, of 0 to 3
-_BLOCK = 1 << 22  # bytes written at a time
+_BLOCK = 1 << 22  # bytes written at a time, which gzip holds a copy of
 
 
 def decompress(
@@ -36,29 +36,29 @@ def decompress(
     The header and extensions come back byte for byte. A lossy scan gets a .lossy.json beside it,
     and never replaces its own original. Raises ValueError or OSError.
     """
-    opened = Archive(Path(archive))
-    target = Path(output) if output is not None else opened.path.parent / opened.restored_name
+    opened = Archive(as_path(archive))
+    target = output_path(output, opened.path.parent / opened.restored_name)
     files = scan_files(target)
-    for file in files:
-        check_output(file, overwrite=overwrite, sources=[opened.path])
+    for path in files:
+        check_output(path, overwrite=overwrite, sources=[opened.path])
     envelope = _envelope_for(target, opened)
     _protect_original(target, opened)
     opened.verify_parts()
     decoder = open_decoder(opened)
     report = describe(opened, decoder, opened.errors, input=str(opened.path), output=str(target))
     with ExitStack() as outputs:  # renamed in reverse order: the marker is there before the scan
-        partials = [outputs.enter_context(atomic_output(file, like=opened.path)) for file in files]
+        partials = [outputs.enter_context(atomic_output(path, like=opened.path)) for path in files]
         if envelope.header:
-            _write(partials[0], [envelope.header])
-        voxels = map(file_bytes, stream_voxels(opened, decoder))
-        _write(
-            partials[-1],
-            [envelope.before],
-            voxels,
-            [envelope.after],
-            total=report.nii_bytes,
-            progress=progress,
-        )
+            with _open(partials[0]) as file:
+                file.write(envelope.header)
+        bar = progress_bar("restoring", opened.layout.voxel_bytes, "B", quiet=not progress)
+        with _open(partials[-1]) as file, bar:
+            file.write(envelope.before)
+            for voxels in stream_voxels(opened, decoder):
+                content = file_bytes(voxels)
+                for start in range(0, len(content), _BLOCK):
+                    bar.update(file.write(content[start : start + _BLOCK]))
+            file.write(envelope.after)
         if not opened.holds_original:
             marker = outputs.enter_context(atomic_output(marker_path(target)))
             marker.write_text(marker_text(opened, report))
@@ -89,16 +89,10 @@ def _protect_original(target: Path, archive: Archive) -> None:
         )
 
 
-def _write(
-    path: Path, *sections: Iterable[bytes | memoryview], total: int = 0, progress: bool = False
-) -> None:
-    with ExitStack() as stack:
-        file: BinaryIO = stack.enter_context(path.open("wb"))
-        if path.suffix.lower() == ".gz":
-            gzipped = igzip.IGzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
-            file = stack.enter_context(gzipped)  # type: ignore[assignment]
-        bar = stack.enter_context(progress_bar("restoring", total, "B", quiet=not progress))
-        for section in sections:
-            for piece in section:
-                for start in range(0, len(piece), _BLOCK):
-                    bar.update(file.write(piece[start : start + _BLOCK]))
+@contextmanager
+def _open(path: Path) -> Iterator[BufferedIOBase]:
+    """gzip's header gets no name and no time, so that a scan always restores to the same bytes."""
+    with path.open("wb") as file:
+        gzipped = path.suffix.lower() == ".gz"
+        with igzip.IGzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if gzipped else file as stream:
+            yield stream

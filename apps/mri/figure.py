@@ -15,9 +15,7 @@ def draw_planes(original: np.ndarray, restored: np.ndarray, layout: Layout) -> b
     """A PNG with a row for each plane. Both volumes are stored values, as (x, y, z)."""
     planes = np.concatenate([_plane(original, axis, layout).ravel() for axis in range(3)])
     black, white = np.percentile(planes, _WINDOW)
-    spacing = np.abs(np.nan_to_num(layout.fields["pixdim"][1:4].astype(float)))
-    spacing[spacing == 0] = 1
-    extents = spacing / spacing.max() * original.shape
+    extents = layout.voxel_size / layout.voxel_size.max() * original.shape
     rows = []
     for axis in (2, 1, 0):
         before, after = _plane(original, axis, layout), _plane(restored, axis, layout)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,23 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.fileslice import canonical_slicers
 from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import apply_read_scaling
 
 from _appkit.errors import InputError
 from mri.archive import Archive
 from mri.decoding import as_damage, open_decoder, stream_voxels
-from mri.nifti import join_pair
+from mri.filenames import as_path
+from mri.measure import blocks_by_volume
+from mri.nifti import image_class, join_pair
 
 
 def load(archive: str | os.PathLike[str]) -> nibabel.Nifti1Image:
     """Open an archive. `image.dataobj[..., 7]` decodes only the chunks that hold volume 7."""
-    opened = Archive(Path(archive))
+    opened = Archive(as_path(archive))
     layout, envelope = opened.layout, opened.description.envelope
     if layout.paired:
         envelope = join_pair(envelope, layout)
-    image_type = nibabel.Nifti2Image if layout.fields.sizeof_hdr == 540 else nibabel.Nifti1Image
+    image_type = image_class(layout.fields)
     spec = (layout.shape, layout.dtype, 0, layout.slope, layout.intercept)
     proxy = ArchiveProxy(str(opened.path.absolute()), spec)
     try:
@@ -45,22 +49,30 @@ class ArchiveProxy(ArrayProxy):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file_like, (self.shape, self.dtype, 0, self.slope, self.inter))
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
+        """What `get_fdata` calls. Scaling block by block needs no memory but the result's."""
+        if dtype is None or np.dtype(dtype).kind != "f":
+            return super().__array__(dtype)
+        scaling = np.float64(self.slope), np.float64(self.inter)
+        return self._read_all(dtype, lambda block: apply_read_scaling(block, *scaling))
+
     def _get_unscaled(self, slicer: Any) -> np.ndarray:
         box, within = _bounding_box(slicer, self.shape)
         lengths = tuple(side.stop - side.start for side in box)
         if 0 in lengths:
             return np.empty(lengths, self.dtype)[within]
+        if lengths == self.shape or self.shape != self._archive.layout.shape:  # or reshaped
+            return self._read_all(self.dtype, np.asarray)[box][within]
         with self._lock, as_damage(self._archive):
-            if lengths == self.shape or self.shape != self._archive.layout.shape:  # or reshaped
-                return self._read_all()[box][within]
             return self._decoder.read(box)[within]
 
-    def _read_all(self) -> np.ndarray:
-        voxels = np.empty(self.shape, self.dtype, "F")
-        rest = voxels.ravel("F")
-        for block in stream_voxels(self._archive, self._decoder):
-            rest[: block.size] = block.ravel("F")
-            rest = rest[block.size :]
+    def _read_all(self, dtype: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        voxels = np.empty(self.shape, dtype, "F")
+        flat = voxels.ravel("F")
+        with self._lock:
+            decoded = stream_voxels(self._archive, self._decoder)
+            for _, start, block in blocks_by_volume(decoded, flat.shape):
+                flat[start : start + block.size] = convert(block)
         return voxels
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ _UNREADABLE = (FileNotFoundError, ValueError, LookupError, TypeError)
 
 def is_marked(scan: Path) -> bool:
     """An original scan.nii.gz shares the marker's name with a restored scan.nii beside it."""
-    if not marker_path(scan).exists():
+    if not os.path.lexists(marker_path(scan)):
         return False
     try:
         restored = scan.with_name(_read(scan)["file"])

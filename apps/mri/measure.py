@@ -68,7 +68,11 @@ def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> C
     totals = _Totals(scan, noise)
     source_checksum = decoded_checksum = 0
     identical = True
-    for volume, start, source, restored in _pairs(scan, decoded):
+    volumes = scan.volumes.reshape(-1, scan.volumes.shape[3], order="F")
+    for count, (volume, start, restored) in enumerate(blocks_by_volume(decoded, scan.layout.shape)):
+        if count % _RELEASE_EVERY == 0:
+            scan.release()
+        source = volumes[start : start + restored.size, volume]
         source_checksum = checksum(source, source_checksum)
         decoded_checksum = checksum(restored, decoded_checksum)
         identical = identical and source.tobytes() == restored.tobytes()
@@ -79,24 +83,20 @@ def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> C
     return Comparison(errors, identical, totals.in_range, totals.zeros_kept)
 
 
-def _pairs(
-    scan: Scan, decoded: Iterable[np.ndarray]
-) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
-    """Flat blocks of both that lie within one volume: (volume, start in it, source, restored)."""
-    source = np.asarray(scan.voxels).ravel("F")
-    volume_size = math.prod(scan.layout.shape[:3])
-    position = count = 0
-    for array in decoded:
+def blocks_by_volume(
+    arrays: Iterable[np.ndarray], shape: tuple[int, ...]
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The voxels in small flat blocks, each within one volume: (volume, start in it, block)."""
+    volume_size, position = math.prod(shape[:3]), 0
+    for array in arrays:
         rest = array.ravel("F")
         while rest.size:
             volume, start = divmod(position, volume_size)
             length = min(_BLOCK, rest.size, volume_size - start)
-            yield volume, start, source[position : position + length], rest[:length]
-            rest, position, count = rest[length:], position + length, count + 1
-            if count % _RELEASE_EVERY == 0:
-                scan.release()
-    if position != source.size:
-        raise ValueError(f"{position} voxels were decoded, of {source.size}")
+            yield volume, start, rest[:length]
+            rest, position = rest[length:], position + length
+    if position != math.prod(shape):
+        raise ValueError(f"{position} voxels were decoded, of {math.prod(shape)}")
 
 
 class _Totals:

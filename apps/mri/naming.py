@@ -48,7 +48,7 @@ def read_name(path: Path | None) -> NameEvidence:
             return NameEvidence(f"it is under {folder}/")
     stem = split_name(path)[0]
     if (bids := _BIDS_NAME.fullmatch(stem)) and not _INFORMAL_SUFFIX.fullmatch(bids[2]):
-        return _read_bids_name(path, *bids.groups())
+        return _read_bids_name(*bids.groups())
     words = _words(stem)
     return NameEvidence(
         _objection(words),
@@ -57,15 +57,12 @@ def read_name(path: Path | None) -> NameEvidence:
     )
 
 
-def _read_bids_name(path: Path, prefix: str, suffix: str) -> NameEvidence:
+def _read_bids_name(prefix: str, suffix: str) -> NameEvidence:
     entities = dict(entity.split("-", 1) for entity in prefix.split("_")[:-1])
     if not _BIDS_MAGNITUDE.fullmatch(suffix):
         return NameEvidence(f"its BIDS suffix, {suffix}, is not that of a magnitude image")
     if entities.get("part", "mag") != "mag":
         return NameEvidence("its BIDS name says that it is not the magnitude part")
-    context = path.with_name(f"{prefix}aslcontext.tsv")
-    if suffix == "asl" and context.exists() and re.search(rb"cbf|deltam", context.read_bytes()):
-        return NameEvidence("its aslcontext.tsv lists perfusion maps")
     labels = " ".join(value for key, value in entities.items() if key not in _FREE_LABELS)
     return NameEvidence(_objection(_words(labels)), suffix)
 

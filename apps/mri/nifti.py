@@ -1,11 +1,12 @@
 """What a NIfTI header says of the voxels, and every byte of the file that is not a voxel."""
 
 import math
+import struct
 from dataclasses import dataclass
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
-from nibabel.nifti2 import Nifti2Header
+from nibabel.nifti1 import Nifti1Header, Nifti1Image
+from nibabel.nifti2 import Nifti2Header, Nifti2Image
 from nibabel.spatialimages import HeaderDataError
 
 from _appkit.errors import InputError
@@ -13,9 +14,16 @@ from _appkit.errors import InputError
 LONGEST_HEADER = 540  # bytes, NIfTI-2's
 MAX_ENVELOPE = 256 << 20  # bytes that a file may hold besides its voxels
 
-_HEADER_TYPES = {348: Nifti1Header, 540: Nifti2Header}
+# By a header's first field, which is its size: its class and its byte order.
+_HEADER_KINDS = {
+    struct.pack(f"{order}i", kind.sizeof_hdr): (kind, order)
+    for kind in (Nifti1Header, Nifti2Header)
+    for order in "<>"
+}
 _EXTENDER = 4  # bytes between a header and its extensions
 _CIFTI_INTENTS = range(3000, 3100)
+_COLOUR_TYPES = (128, 2304)  # RGB and RGBA, which are never scaled
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by the low bits of xyzt_units
 # The 128-bit float and complex types, which NumPy lacks on most machines, are kept as raw bytes.
 _OPAQUE_TYPES = {1536: "V16", 2048: "V32"}
 
@@ -41,6 +49,18 @@ class Layout:
         """Whether voxels are plain numbers, and not complex, RGB or 128 bits wide."""
         return self.dtype.kind in "iuf"
 
+    @property
+    def voxel_size(self) -> np.ndarray:
+        """Along x, y and z, in mm. A side that the header leaves unset is 1."""
+        unit = _MILLIMETRES.get(int(self.fields["xyzt_units"]) & 7, 1.0)
+        sides = np.abs(self.fields["pixdim"][1:4].astype(float))
+        return np.where(np.isfinite(sides) & (sides > 0), sides * unit, 1.0)
+
+    @property
+    def offset_is_ambiguous(self) -> bool:
+        """Early NIfTI-1 let voxels start at byte 348, and the final standard reads that as 352."""
+        return not self.paired and self.offset < self.fields.sizeof_hdr + _EXTENDER
+
 
 @dataclass(frozen=True)
 class Envelope:
@@ -55,24 +75,33 @@ class Envelope:
         return len(self.header) + len(self.before) + len(self.after)
 
 
+def is_nifti(start: bytes) -> bool:
+    """Whether a file's first bytes are NIfTI's, and not those of another format."""
+    return start[344:348] in (b"n+1\0", b"ni1\0") or start[4:8] in (b"n+2\0", b"ni2\0")
+
+
+def image_class(header: Nifti1Header) -> type[Nifti1Image]:
+    """nibabel's class for a single file with this kind of header."""
+    return Nifti2Image if isinstance(header, Nifti2Header) else Nifti1Image
+
+
 def parse_header(start: bytes, name: object) -> Layout:
     """Read the first bytes of the file called `name`, without any of nibabel's repairs."""
     fields = _fields(start, name)
-    magic = fields["magic"].item()
-    if magic not in (fields.single_magic, fields.pair_magic):
+    if fields["magic"].item() not in (fields.single_magic, fields.pair_magic):
         raise InputError(
             f"{name} is Analyze 7.5, not NIfTI; convert it with nib-convert or fslchfiletype"
         )
     if int(fields["intent_code"]) in _CIFTI_INTENTS:
         raise InputError(f"{name} is CIFTI, not a volume; keep it as it is, or gzip it")
-    paired = magic == fields.pair_magic
+    paired = fields["magic"].item() == fields.pair_magic
     offset = float(fields["vox_offset"])
     if not 0 <= offset <= MAX_ENVELOPE:
         raise InputError(f"{name} has a damaged header: its voxels start at byte {offset:g}")
     if not paired and offset < fields.sizeof_hdr:  # the standard's reading of an unset offset
         offset = fields.sizeof_hdr + _EXTENDER
     slope, intercept = float(fields["scl_slope"]), float(fields["scl_inter"])
-    if slope == 0 or not math.isfinite(slope):
+    if slope == 0 or not math.isfinite(slope) or fields["datatype"] in _COLOUR_TYPES:
         slope, intercept = 1.0, 0.0
     return Layout(
         fields,
@@ -96,12 +125,11 @@ def join_pair(envelope: Envelope, layout: Layout) -> Envelope:
 
 
 def _fields(start: bytes, name: object) -> Nifti1Header:
-    for size, header_type in _HEADER_TYPES.items():
-        for order, code in (("little", "<"), ("big", ">")):
-            if start[:4] == size.to_bytes(4, order):  # type: ignore[arg-type]
-                if len(start) < size:
-                    raise InputError(f"{name} is truncated: it ends inside its header")
-                return header_type(start[:size], code, check=False)
+    if start[:4] in _HEADER_KINDS:
+        kind, order = _HEADER_KINDS[start[:4]]
+        if len(start) < kind.sizeof_hdr:
+            raise InputError(f"{name} is truncated: it ends inside its header")
+        return kind(start[: kind.sizeof_hdr], order, check=False)
     if start[128:132] == b"DICM":
         raise InputError(f"{name} is DICOM; convert its series to NIfTI with dcm2niix")
     if start[:4] == b"\0\0\0\1":

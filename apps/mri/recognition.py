@@ -12,6 +12,7 @@ from mri.appearance import Appearance, measure_appearance
 from mri.naming import NameEvidence, read_name
 from mri.noise import Noise, estimate_noise
 from mri.scan import Scan
+from mri.sidecars import sidecar_objection
 
 _MIN_SIDE = 16  # voxels, along two axes
 _MIN_TISSUE = 500  # voxels
@@ -48,8 +49,9 @@ class Verdict:
 
 
 def recognise(scan: Scan) -> Verdict:
+    """Judge a scan of real numbers."""
     name = read_name(scan.path)
-    if reason := _header_objection(scan) or name.objection:
+    if reason := _header_objection(scan) or name.objection or sidecar_objection(scan.path):
         return Verdict(reason)
     noise = estimate_noise(scan)
     if np.count_nonzero(noise.tissue) < _MIN_TISSUE:
@@ -67,7 +69,7 @@ def recognise(scan: Scan) -> Verdict:
     if keep_zeros and scan.layout.intercept:
         return Verdict("it has a blank background that is not stored as zero")
     if noise.needs_air and noise.air == math.inf:
-        return Verdict("its voxels are coarse and it has no air, so its noise cannot be measured")
+        return Verdict("it is coarse and has no air, so its noise cannot be measured")
     kind = "series" if is_series else "image"
     named = f" and is named {name.bids_suffix}" if name.bids_suffix else ""
     return Verdict(f"it looks like a magnitude {kind}{named}", noise, keep_zeros)
@@ -75,8 +77,6 @@ def recognise(scan: Scan) -> Verdict:
 
 def _header_objection(scan: Scan) -> str:
     layout = scan.layout
-    if not layout.is_real:
-        return "its voxels are complex, RGB or 128 bits wide"
     if layout.fields["intent_code"]:
         return f"its header has a NIfTI intent ({layout.fields.get_value_label('intent_code')})"
     if math.prod(layout.shape[4:]) > 1:

@@ -1,38 +1,28 @@
 """Inputs and folders as jobs: scans and archives are converted, and every other file is copied."""
 
-import gzip
 import os
-import re
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from _appkit.errors import EXPECTED, InputError
 from _appkit.jobs import Job, Outcome
-from _appkit.tree import walk
-from mri import work
+from mri import mirror, work
 from mri.filenames import (
     ARCHIVE_SUFFIX,
+    DATASET_DESCRIPTION,
     MARKER_SUFFIX,
     archive_name,
     existing_scan_files,
+    has_scan_name,
+    is_archive,
     is_pair,
-    split_name,
 )
+from mri.mirror import Entry
 from mri.settings import Settings
 
 Work = Callable[..., Outcome]
-
-_VERSION_CONTROL = ".git"  # with git-annex, it holds every scan a second time
-_CIFTI = re.compile(
-    r"\.([dp]{1,2}conn|[dp](tseries|scalar|label)|pconn(series|scalar)|sdseries|dfan"
-    r"|dfibersamp|dfansamp)\.nii(\.gz)?\Z",
-    re.IGNORECASE,
-)
-_NIFTI_MAGIC = re.compile(rb"(.{4}|.{344})n[i+][12]\0", re.DOTALL)
-_APPLE_DOUBLE = "._"  # macOS leaves ._scan.nii beside scan.nii on other file systems
 
 
 @dataclass(frozen=True)
@@ -48,37 +38,35 @@ class Plan:
             folder.mkdir(source.stat().st_mode & 0o777 | 0o700, parents=True, exist_ok=True)
 
 
-@dataclass(frozen=True)
-class _Entry:
-    source: Path
-    folder: Path  # for its output
-    found: bool  # in a folder, and not named by the user
-
-
 def plan_compression(
     inputs: Sequence[Path], output: str | None, compress: Work, settings: str
 ) -> Plan:
-    def job(entry: _Entry) -> Job | None:
+    """`settings` is text that differs whenever `compress` would write other archives."""
+    if single := mirror.single_output(inputs, output):
+        return Plan([Job(inputs[0], single, compress, settings)], single.parent, False)
+    named = set(inputs)
+
+    def job(entry: Entry) -> Job | None:
         source = entry.source
         if entry.found and not _is_scan(source):
             return _copy_job(entry)
         files = existing_scan_files(source)
-        if source != files[0] and files[0].exists() and (entry.found or files[0] in inputs):
+        if source != files[0] and files[0].exists() and (entry.found or files[0] in named):
             return None  # a pair goes by its header
         target = entry.folder / archive_name(source)
         return Job(source, target, compress, settings, tuple(filter(Path.exists, files[1:])))
 
-    if single := _single_output(inputs, output):
-        return Plan([Job(inputs[0], single, compress, settings)], single.parent, False)
-    plan = _plan(inputs, output, job)
-    scans = {each.target: each.source for each in plan.jobs if each.work is compress}
-    if not scans and not any(each.source.is_dir() for each in plan.jobs):
+    out = None if output is None else Path(output)
+    entries = list(mirror.entries(inputs, out))
+    jobs = list(filter(None, map(job, entries)))
+    scans = {each.target: each.source for each in jobs if each.work is compress}
+    if not scans and not any(each.source.is_dir() for each in jobs):
         raise InputError(f"there is no NIfTI scan in {inputs[0]}; convert DICOM with dcm2niix")
-    for index, each in enumerate(plan.jobs):
+    for index, each in enumerate(jobs):
         if each.work is work.copy and each.target in scans:
             beside = partial(work.leave_out, scan=scans[each.target].absolute())
-            plan.jobs[index] = Job(each.source, None, beside)
-    return plan
+            jobs[index] = Job(each.source, None, beside)
+    return _mirroring(jobs, inputs, entries, out)
 
 
 def as_dry_run(plan: Plan, settings: Settings) -> Plan:
@@ -100,55 +88,64 @@ def as_dry_run(plan: Plan, settings: Settings) -> Plan:
 
 
 def plan_decompression(inputs: Sequence[Path], output: str | None) -> Plan:
-    def job(entry: _Entry) -> Job | None:
-        source = entry.source
-        if entry.found and not _is_archive(source):
-            if source.name == work.BIDS_IGNORE and source.parent in marked_studies:
-                return None
-            stem = source.name.removesuffix(MARKER_SUFFIX)
-            if stem != source.name and _is_lossy(source.with_name(stem + ARCHIVE_SUFFIX)):
-                return None  # restoring its scan writes a new one
-            return _copy_job(entry)
-        return Job(source, entry.folder / _restored_name(source), work.decompress)
-
-    if single := _single_output(inputs, output):
+    if single := mirror.single_output(inputs, output):
         return Plan([Job(inputs[0], single, work.decompress)], single.parent, False)
-    studies = [entry for entry in _entries(inputs, output) if _is_study_with_loss(entry)]
-    marked_studies = {entry.source.parent for entry in studies}
-    plan = _plan(inputs, output, job)
-    if not any(each.work is work.decompress or each.source.is_dir() for each in plan.jobs):
+    out = None if output is None else Path(output)
+    entries = list(mirror.entries(inputs, out))
+    archives = {e.source: _peek(e.source) for e in entries if not e.found or is_archive(e.source)}
+    lossy = [path for path, (_, is_lossy) in archives.items() if is_lossy]
+    folders = {folder for path in lossy for folder in path.parents}
+    studies = [
+        entry
+        for entry in entries
+        if entry.found
+        and entry.source.name == DATASET_DESCRIPTION
+        and entry.source.parent in folders
+    ]
+    rewritten = {path.with_suffix(MARKER_SUFFIX) for path in lossy}
+    rewritten |= {entry.source.with_name(work.BIDS_IGNORE) for entry in studies}
+
+    def job(entry: Entry) -> Job | None:
+        if entry.source in archives:
+            return Job(entry.source, entry.folder / archives[entry.source][0], work.decompress)
+        return None if entry.source in rewritten else _copy_job(entry)
+
+    jobs = list(filter(None, map(job, entries)))
+    if not archives and not any(each.source.is_dir() for each in jobs):
         raise InputError(f"there is no {ARCHIVE_SUFFIX} archive in {inputs[0]}")
-    for entry in studies:
-        listed = tuple(filter(Path.exists, [entry.source.with_name(work.BIDS_IGNORE)]))
-        target = entry.folder / work.BIDS_IGNORE
-        if _in_place(entry):  # the list is its own source, so there is nothing to resume
-            plan.jobs.append(Job(entry.source, None, work.ignore_markers))
-        else:
-            plan.jobs.append(Job(entry.source, target, work.ignore_markers, inputs=listed))
-    return plan
+    return _mirroring([*jobs, *map(_ignore_job, studies)], inputs, entries, out)
 
 
 def plan_inspection(inputs: Sequence[Path], against: Path | None, figure: Path | None) -> Plan:
     """`against` is a scan for one archive, or a folder whose tree mirrors that of the archives."""
-    is_batch = len(inputs) > 1 or inputs[0].is_dir()
+    is_batch = mirror.is_batch(inputs)
     if is_batch and figure:
         raise InputError("--figure draws one archive; name just one")
     if is_batch and against and not against.is_dir():
         raise InputError(f"several archives cannot all be of {against}; give --against a folder")
-    jobs = []
-    for entry in _entries(inputs, str(against or Path()), skip_output=False):
-        if not entry.found or _is_archive(entry.source) or entry.source.is_dir():
-            scan = against and against.absolute()
-            if against and against.is_dir():
-                scan = entry.folder.absolute() / _restored_name(entry.source)
-                if not os.path.lexists(scan) and _is_copied_archive(entry):
-                    scan = None
-            jobs.append(Job(entry.source, None, partial(work.inspect, against=scan, figure=figure)))
+    jobs = [
+        Job(
+            entry.source,
+            None,
+            partial(work.inspect, against=_original(entry, against), figure=figure),
+        )
+        for entry in mirror.entries(inputs, against, skip_out=False)
+        if not entry.found or is_archive(entry.source) or entry.source.is_dir()
+    ]
     if not jobs:
         raise InputError(f"there is no {ARCHIVE_SUFFIX} archive in {inputs[0]}")
     if against and len(inputs) == 1 and inputs[0].is_dir():
         jobs += _completeness_checks(against, inputs[0])
     return Plan(jobs, None, is_batch)
+
+
+def _original(entry: Entry, against: Path | None) -> Path | None:
+    """The scan to measure an archive against; None if the study holds only this same archive."""
+    if against is None or not against.is_dir():
+        return against and against.absolute()
+    scan = entry.folder.absolute() / _peek(entry.source)[0]
+    is_copy = not entry.in_place and (entry.folder / entry.source.name).exists()
+    return None if is_copy and not os.path.lexists(scan) else scan
 
 
 def _completeness_checks(study: Path, archived: Path) -> Iterator[Job]:
@@ -160,125 +157,52 @@ def _completeness_checks(study: Path, archived: Path) -> Iterator[Job]:
             yield Job(job.source, None, partial(work.verify_copy, copied=job.target.absolute()))
 
 
-def _is_copied_archive(entry: _Entry) -> bool:
-    """Whether the study itself holds this archive."""
-    return not _in_place(entry) and (entry.folder / entry.source.name).exists()
+def _mirroring(
+    jobs: list[Job], inputs: Sequence[Path], entries: Iterable[Entry], out: Path | None
+) -> Plan:
+    if out is None:
+        return Plan(jobs, mirror.common_folder(inputs[:1]), mirror.is_batch(inputs))
+    return Plan(jobs, out, mirror.is_batch(inputs), mirror.mirrored_folders(entries, out))
 
 
 def _refusal(source: Path, message: str) -> Job:
     return Job(source, None, partial(work.refuse, message=message))
 
 
-def _single_output(inputs: Sequence[Path], output: str | None) -> Path | None:
-    """The output, if it names the file for a single input."""
-    if output is None or len(inputs) > 1 or inputs[0].is_dir():
-        return None
-    path = Path(output)
-    is_folder = path.is_dir() if path.exists() else not path.suffix
-    return None if is_folder or output.endswith(("/", os.sep)) else path
-
-
-def _plan(inputs: Sequence[Path], output: str | None, job: Callable[[_Entry], Job | None]) -> Plan:
-    is_batch = len(inputs) > 1 or inputs[0].is_dir()
-    if output is not None and is_batch:
-        out = Path(output)
-        if not out.is_dir() and (out.exists() or split_name(out)[1] or _is_archive(out)):
-            raise InputError(f"several outputs cannot all be {out}; name a folder")
-    entries = list(_entries(inputs, output))
-    plan = Plan(list(filter(None, map(job, entries))), _common_folder(inputs[:1]), is_batch)
-    if output is None:
-        return plan
-    folders: dict[Path, Path] = {}
-    for entry in entries:
-        depth = len(entry.folder.relative_to(output).parts) + 1 if entry.found else 0
-        mirrors = [entry.folder, *entry.folder.parents][:depth]
-        folders.update(zip(mirrors, _normal(entry.source).parents, strict=False))
-    return replace(plan, root=Path(output), folders=folders)
-
-
-def _entries(
-    inputs: Sequence[Path], output: str | None, *, skip_output: bool = True
-) -> Iterator[_Entry]:
-    """The output mirrors the tree below the deepest folder that holds all the inputs."""
-    base = _common_folder(inputs)
-    out = None if output is None else Path(output)
-    skipped = out.resolve() if out and skip_output else None
-
-    def skip(path: Path) -> bool:
-        return path.name == _VERSION_CONTROL or (path.is_dir() and path.resolve() == skipped)
-
-    seen = set()
-    for given in inputs:
-        found = given.is_dir()
-        for source in walk(given, skip) if found else [given]:
-            if (location := _normal(source)) not in seen:
-                seen.add(location)
-                folder = out / location.parent.relative_to(base) if out else source.parent
-                yield _Entry(source, folder, found)
-
-
-def _common_folder(inputs: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath([_normal(p if p.is_dir() else p.parent) for p in inputs]))
-
-
-def _normal(path: Path) -> Path:
-    """Absolute, but with links left as they are named."""
-    return Path(os.path.normpath(path.absolute()))
-
-
-def _in_place(entry: _Entry) -> bool:
-    return entry.folder.resolve() == entry.source.parent.resolve()
-
-
-def _copy_job(entry: _Entry) -> Job | None:
-    if _in_place(entry) and not entry.source.is_dir():
+def _copy_job(entry: Entry) -> Job | None:
+    if entry.in_place and not entry.source.is_dir():
         return None
     return Job(entry.source, entry.folder / entry.source.name, work.copy)
 
 
+def _ignore_job(description: Entry) -> Job:
+    if description.in_place:  # the list is its own source, so there is nothing to resume
+        return Job(description.source, None, work.ignore_markers)
+    listed = tuple(filter(Path.exists, [description.source.with_name(work.BIDS_IGNORE)]))
+    target = description.folder / work.BIDS_IGNORE
+    return Job(description.source, target, work.ignore_markers, inputs=listed)
+
+
 def _is_scan(path: Path) -> bool:
     """Half of a pair with no other half is a scan, and a fault, only if it is the header."""
-    if not split_name(path)[1] or _CIFTI.search(path.name) or path.name.startswith(_APPLE_DOUBLE):
-        return False
-    if not is_pair(path):
-        return True
+    if not (has_scan_name(path) and is_pair(path)):
+        return has_scan_name(path)
+    from mri.nifti import is_nifti
+    from mri.scanfile import read_start
+
     header = existing_scan_files(path)[0]
-    return os.path.lexists(header) and not _is_other_header(header)
-
-
-def _is_other_header(path: Path) -> bool:
-    """Analyze 7.5, Interfile and ENVI also end their headers' names in .hdr."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            return not _NIFTI_MAGIC.match(file.read(348))
-    except (OSError, EOFError, zlib.error):  # its job will say what is wrong
-        return False
-
-
-def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ARCHIVE_SUFFIX and not path.name.startswith(_APPLE_DOUBLE)
-
-
-def _restored_name(path: Path) -> str:
-    from mri.archive import Archive
-
-    try:
-        return Archive(path).restored_name
+    try:  # Analyze 7.5, Interfile and ENVI also end their headers' names in .hdr
+        return os.path.lexists(header) and is_nifti(read_start(header))
     except EXPECTED:  # its job will say what is wrong
-        return f"{path.stem}.nii"
+        return True
 
 
-def _is_study_with_loss(entry: _Entry) -> bool:
-    """Whether this is the description of a BIDS study that will gain .lossy.json files."""
-    if not entry.found or entry.source.name != "dataset_description.json":
-        return False
-    return any(map(_is_lossy, filter(_is_archive, walk(entry.source.parent))))
-
-
-def _is_lossy(path: Path) -> bool:
+def _peek(path: Path) -> tuple[str, bool]:
+    """The name of an archive's scan, and whether that scan gets a marker."""
     from mri.archive import Archive
 
     try:
-        return not Archive(path).holds_original
-    except EXPECTED:
-        return False
+        archive = Archive(path)
+    except EXPECTED:  # its job will say what is wrong
+        return f"{path.stem}.nii", False
+    return archive.restored_name, not archive.holds_original

@@ -13,6 +13,7 @@ from _appkit.jobs import Outcome
 from _appkit.outputs import atomic_output, check_output
 from accel.devices import open_device
 from mri.filenames import MARKER_SUFFIX, marker_path, scan_files
+from mri.placeholders import check_fetched
 from mri.settings import RESTORED, Settings
 
 BIDS_IGNORE = ".bidsignore"
@@ -28,8 +29,6 @@ def compress(
     overwrite: bool,
     quiet: bool,
 ) -> Outcome:
-    if settings.ranks is None:  # BLAS gets only small samples, and its waiting threads slow ours
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     report = mri.compress(
         source,
         target,
@@ -83,6 +82,7 @@ def copy(source: Path, target: Path, *, overwrite: bool, quiet: bool) -> Outcome
     check_output(target, overwrite=overwrite, sources=[source])
     if source.is_dir():
         raise InputError(f"the folder {source} cannot be listed; check its permissions")
+    check_fetched(source)
     with atomic_output(target, like=source) as partial:
         shutil.copyfile(source, partial)
         # git-annex makes its files read-only, and `atomic_output` reopens this one to sync it.
@@ -122,7 +122,7 @@ def ignore_markers(
     if target:
         check_output(target, overwrite=overwrite, sources=[original])
     target = target or original
-    listed = original.read_bytes() if original.exists() else b""
+    listed = original.read_bytes() if os.path.lexists(original) else b""
     if (pattern := f"*{MARKER_SUFFIX}".encode()) not in listed.splitlines():
         listed += (b"\n" if listed and not listed.endswith(b"\n") else b"") + pattern + b"\n"
     with atomic_output(target) as partial:

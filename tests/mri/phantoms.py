@@ -5,6 +5,7 @@ import numpy as np
 from scipy import ndimage
 
 NOISE = 12.0
+FINE = (132, 36, 20)  # a grid on which noise can be measured without air
 
 
 def head_mask(shape=(40, 44, 24)):

@@ -3,6 +3,7 @@
 import gzip
 import struct
 import tracemalloc
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -13,7 +14,8 @@ from hypothesis.extra import numpy as arrays
 
 import mri
 from _appkit.errors import InputError
-from mri import scan as scan_module
+from mri import scanfile
+from mri.scan import read_scan
 from tests.mri import phantoms
 
 REAL_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -47,7 +49,7 @@ def patched(content, offset, layout, *values):
 @given(
     values=arrays.arrays(
         st.sampled_from([*REAL_TYPES, "c8", "c16", RGB]),
-        arrays.array_shapes(min_dims=1, max_dims=5, max_side=4),
+        arrays.array_shapes(min_dims=1, max_dims=7, max_side=3),
     ),
     image_type=st.sampled_from([nibabel.Nifti1Image, nibabel.Nifti2Image]),
     order=st.sampled_from("<>"),
@@ -72,6 +74,34 @@ def test_a_lossy_file_keeps_all_but_its_voxels(tmp_path, image_type, order):
     assert restored.read_bytes()[:offset] == content[:offset]
     assert restored.read_bytes()[len(content) :] == b"trailer"
     assert 0 < np.abs(nibabel.load(restored).get_fdata() - SMALL).max() <= 20
+
+
+@pytest.mark.parametrize("offset", [0, 100, 348, 350])
+def test_voxels_never_start_inside_the_header_or_its_extender(tmp_path, offset):
+    """nifti1.h reads any offset below 352 as 352, though its first drafts allowed 348."""
+    values = phantoms.volume().astype(np.float64)
+    source = phantoms.save(tmp_path / "scan.nii", values)
+    source.write_bytes(content := patched(source.read_bytes(), 108, "<f", offset))
+    restored = round_trip(source, max_error=9).read_bytes()
+    assert restored[:352] == content[:352]
+    assert np.abs(np.frombuffer(restored[352:]) - values.ravel("F")).max() <= 9
+
+
+@pytest.mark.parametrize(
+    ("slope", "intercept", "read_as"),
+    [(0, 5, (1, 0)), (np.nan, 5, (1, 0)), (np.inf, 5, (1, 0)), (2, np.nan, (2, 0)), (2, 5, (2, 5))],
+)
+def test_scaling_that_is_unset(tmp_path, slope, intercept, read_as):
+    content = patched(image_of(SMALL).to_bytes(), 112, "<2f", slope, intercept)
+    (tmp_path / "scan.nii").write_bytes(content)
+    image = mri.load(mri.compress(tmp_path / "scan.nii", lossless=True).output)
+    assert np.array_equal(image.get_fdata(), SMALL * read_as[0] + read_as[1])
+
+
+def test_colours_are_never_scaled(tmp_path):
+    values = np.arange(24, dtype="u1").view(RGB).reshape(2, 2, 2)
+    (tmp_path / "scan.nii").write_bytes(patched(image_of(values).to_bytes(), 112, "<2f", 2, 5))
+    assert np.array_equal(mri.load(mri.compress(tmp_path / "scan.nii").output).dataobj, values)
 
 
 def test_128_bit_floats_are_kept_as_bytes(tmp_path):
@@ -116,8 +146,9 @@ def test_a_name_that_is_wrong_about_gzip(tmp_path, name, pack):
 def test_a_mapped_scan_gives_the_same_archive(tmp_path, monkeypatch, name):
     source = phantoms.save(tmp_path / name, phantoms.series(4))
     mri.compress(source, tmp_path / "held.tkr")
-    monkeypatch.setattr(scan_module, "IN_MEMORY", 0)
-    assert isinstance(scan_module.read_scan(source).voxels, np.memmap)
+    monkeypatch.setattr(scanfile, "HELD_PLAIN", 0)
+    monkeypatch.setattr(scanfile, "HELD_GZIPPED", 0)
+    assert isinstance(read_scan(source).voxels, np.memmap)
     mri.compress(source, tmp_path / "mapped.tkr")
     assert (tmp_path / "mapped.tkr").read_bytes() == (tmp_path / "held.tkr").read_bytes()
     assert len(list(tmp_path.iterdir())) == 3
@@ -138,6 +169,16 @@ def test_edits_to_a_loaded_image_are_kept(tmp_path):
     assert np.array_equal(restored.get_fdata(), image.get_fdata())
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("image_type", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+@pytest.mark.parametrize("values", [SMALL, SMALL * 1j, np.where(SMALL > 99, np.nan, SMALL)])
+def test_an_image_in_memory_is_stored_as_nibabel_saves_it(tmp_path, values, image_type, order):
+    image = image_of(values, image_type, order)
+    restored = mri.decompress(mri.compress(image, tmp_path / "scan.tkr").output).output
+    assert Path(restored).read_bytes() == image.to_bytes()
+    assert values.flags.writeable
+
+
 def test_values_in_memory_are_not_rounded_to_the_headers_type(tmp_path):
     image = nibabel.Nifti1Image(SMALL / 7, np.eye(4), image_of(SMALL).header)
     mri.compress(image, tmp_path / "scan.tkr", lossless=True)
@@ -150,6 +191,8 @@ HUGE = patched(GOOD, 40, "<5h", 4, 32000, 32000, 32000, 32000)
 BROKEN = {
     "empty.nii": (b"", "empty"),
     "text.nii": (b"not a scan" * 99, "not a NIfTI"),
+    "annexed.nii.gz": (b"/annex/objects/MD5E-s9--0.nii.gz\n", "git annex get"),
+    "lfs.nii.gz": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "header.nii": (GOOD[:200], "truncated"),
     "short.nii": (GOOD[:-1], "truncated"),
     "short.nii.gz": (gzip.compress(GOOD[:-1]), "truncated"),

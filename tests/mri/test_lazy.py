@@ -41,6 +41,12 @@ def test_it_is_a_nibabel_image(images, tmp_path):
     assert np.array_equal(again.get_fdata(), restored.get_fdata())
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_all_voxels_are_scaled_as_nibabel_scales_them(images, dtype):
+    lazy, restored = (image.get_fdata("unchanged", dtype) for image in images)
+    np.testing.assert_array_equal(lazy, restored, strict=True)
+
+
 def test_changing_what_was_read_changes_nothing_else(tmp_path):
     values = phantoms.volume((8, 8, 8))
     image = mri.load(mri.compress(phantoms.save(tmp_path / "scan.nii", values)).output)

@@ -14,12 +14,12 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import mri
 from _appkit.errors import InputError
-from mri import codec, inspection
+from accel import open_device
+from mri import codec, similarity
 from tests.mri import phantoms
 from tests.mri.phantoms import NOISE
 
 VOLUME = phantoms.volume()
-HEAD = phantoms.head_mask()
 
 
 def restore(tmp_path, values, name="scan.nii", slope=None, intercept=0.0, voxel=2.0, **goal):
@@ -52,6 +52,31 @@ def test_the_report_is_of_the_restored_file(tmp_path):
 def test_the_bound_is_in_scaled_units(tmp_path, goal):
     _, before, after = restore(tmp_path, VOLUME, slope=-0.1, intercept=3.0, max_error=1.5, **goal)
     assert 0.75 < np.abs(after - before).max() <= 1.5
+
+
+def test_arguments_come_in_any_natural_type(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    phantoms.save(tmp_path / "scan.nii", phantoms.series(3))
+    for ranks in (8, np.int64(8), [8, 8, 8], np.full(3, 8)):
+        assert mri.compress("~/scan.nii", ranks=ranks, overwrite=True).ranks == (8, 8, 8)
+    report = mri.compress("~/scan.nii", "~/out/", psnr=np.float32(30), max_error=np.int16(90))
+    assert (report.output, report.error_bound) == (str(tmp_path / "out/scan.tkr"), 90)
+    assert mri.decompress("~/scan.tkr", "~/back/").output == str(tmp_path / "back/scan.nii")
+    for read in (mri.load, mri.inspect, mri.decompress):
+        with pytest.raises(InputError, match="not Report"):
+            read(report)
+
+
+def test_the_device_is_named_only_if_it_decomposed_something(tmp_path):
+    class Other(type(open_device("cpu"))):
+        name = "other"
+
+    def ran_on(values, **goal):
+        source = phantoms.save(tmp_path / "scan.nii", values)
+        return mri.compress(source, device=Other(), overwrite=True, **goal).as_json()["device"]
+
+    assert [ran_on(VOLUME), ran_on(VOLUME, ranks=4)] == ["other"] * 2
+    assert [ran_on(VOLUME, lossless=True), ran_on(VOLUME * 0, psnr=40)] == ["cpu"] * 2
 
 
 def test_ratio(tmp_path):
@@ -113,6 +138,35 @@ def test_the_default_stays_within_a_third_of_the_noise_in_every_volume(tmp_path)
     assert 0.2 < report.error_to_noise <= 1 / 3
 
 
+def uneven_scans():
+    """Each with the noise of its quiet part, that part, and the share that the error may be."""
+    head = phantoms.head_mask(phantoms.FINE)
+    x = np.linspace(0, 1, len(head))[:, None, None] + np.zeros(head.shape)
+    clean, noise = phantoms.anatomy(phantoms.FINE), np.where(x < 0.3, 5.0, 30.0)
+    yield phantoms.acquire(clean, noise), 5, head & (x < 0.3), 0.6
+    series = phantoms.acquire(np.repeat(clean[..., None], 8, -1), noise[..., None])
+    yield series, 5, head & (x < 0.3), 0.6
+    # Only the vessels are bright enough to count as tissue, and they are all edges.
+    rng = np.random.default_rng(0)
+    vessels = head * (ndimage.gaussian_filter(rng.standard_normal(head.shape), 1.5) > 0.085)
+    flow = 2500 * ndimage.gaussian_filter(vessels * rng.uniform(0.5, 1.5, head.shape), 0.5)
+    yield phantoms.acquire(clean / 3 + flow, 6), 6, head & ~vessels, 1
+    # Fine anatomy with little noise: only the air shows how little.
+    texture = 1 + 0.05 * rng.standard_normal(head.shape)
+    yield phantoms.acquire(clean * texture, 4), 4, head, 0.8
+
+
+@pytest.mark.parametrize(
+    ("values", "noise", "quiet", "share"),
+    [*uneven_scans()],
+    ids=["volume", "series", "angiogram", "sharp"],
+)
+def test_the_default_heeds_the_quietest_region(tmp_path, values, noise, quiet, share):
+    report, before, after = restore(tmp_path, values, "sub-01_angio.nii", voxel=1)
+    assert not report.lossless
+    assert np.sqrt(np.mean((after - before)[quiet] ** 2)) < share * noise
+
+
 def test_the_default_keeps_a_weak_activation(tmp_path):
     shape = (32, 32, 14)
     blob = ndimage.binary_erosion(phantoms.head_mask(shape), iterations=3)
@@ -127,8 +181,8 @@ def test_the_default_keeps_a_weak_activation(tmp_path):
 
 
 def test_the_default_keeps_a_mask_exactly(tmp_path):
-    values = VOLUME * HEAD
-    values[20, 20, 8:16] = 1
+    values = phantoms.volume(phantoms.FINE) * phantoms.head_mask(phantoms.FINE)
+    values[60, 20, 6:14] = 1
     report, before, after = restore(tmp_path, values, "sub-01_T1w.nii", voxel=1)
     assert not report.lossless
     assert np.array_equal(after == 0, before == 0)
@@ -159,6 +213,10 @@ def test_a_codec_that_misses_its_goal_is_caught(tmp_path, monkeypatch, goal):
         ({"ranks": (4, 4, 25)}, "rank 25 .* axis 3 .* at most 24"),
         ({"ranks": (4, 0, 4)}, "rank 0 .* axis 2"),
         ({"ranks": (4, 4)}, "2 ranks .* give 3"),
+        ({"ranks": "4,4,4"}, "whole numbers"),
+        ({"ranks": 4.5}, "whole numbers"),
+        ({"psnr": "40"}, "psnr must be a number"),
+        ({"max_error": True}, "max_error must be a number"),
         ({"psnr": 40, "ratio": 4}, "cannot be combined"),
         ({"lossless": True, "max_error": 1}, "cannot be combined"),
         ({"psnr": np.nan}, "above 0"),
@@ -172,16 +230,19 @@ def test_impossible_requests(tmp_path, goal, cause):
         restore(tmp_path, VOLUME, **goal)
 
 
-def test_inspection_repeats_the_report_and_adds_ssim(tmp_path, monkeypatch):
-    monkeypatch.setattr(inspection, "_SSIM_SLAB", 1)
-    report, before, after = restore(tmp_path, VOLUME, psnr=30)
+@pytest.mark.parametrize("values", [VOLUME, phantoms.series(9)], ids=["volume", "series"])
+def test_inspection_repeats_the_report_and_adds_ssim(tmp_path, monkeypatch, values):
+    monkeypatch.setattr(similarity, "_SLAB", 1)
+    report, before, after = restore(tmp_path, values, psnr=30)
     stored = mri.inspect(report.output)
     again = mri.inspect(report.output, against=tmp_path / "scan.nii")
     assert (stored.psnr, stored.noise, stored.ranks) == (report.psnr, report.noise, report.ranks)
     assert dataclasses.replace(again, ssim=None) == stored
-    assert again.ssim == pytest.approx(
-        structural_similarity(before, after, data_range=np.ptp(before))
-    )
+    volumes = (each.reshape(*values.shape[:3], -1).T[::2] for each in (before, after))
+    scores = [
+        structural_similarity(a, b, data_range=np.ptp(a)) for a, b in zip(*volumes, strict=True)
+    ]
+    assert again.ssim == pytest.approx(np.mean(scores))
 
 
 @pytest.mark.parametrize("other", [VOLUME[1:], phantoms.volume(seed=3)], ids=["shape", "voxels"])

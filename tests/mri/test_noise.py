@@ -16,7 +16,7 @@ def measure(values):
 def test_a_volume_gives_the_noise_that_was_added(noise):
     clean = np.linspace(600, 900, 48)[:, None, None] * phantoms.head_mask((48, 48, 48))
     # The mask's hard edge reaches a sixth of the sample, and can only add.
-    assert 0.97 < measure(phantoms.acquire(clean, noise)).level / noise < 1.25
+    assert 0.97 < measure(phantoms.acquire(clean, noise)).spatial / noise < 1.25
 
 
 def test_tissue_is_the_head():
@@ -30,8 +30,14 @@ def test_fixed_texture_is_not_noise():
     assert found.level == pytest.approx(0.97 * NOISE, rel=0.06)
 
 
-def test_a_lone_volume_of_a_run_takes_its_noise_from_the_air():
-    image = nibabel.Nifti1Image(phantoms.series()[..., 0], np.diag([3, 3, 3, 1]))
+@pytest.mark.parametrize(
+    ("shape", "voxel", "unit"),
+    [(phantoms.FINE, 3, "mm"), (phantoms.FINE, 0.003, "meter"), ((32, 32, 14), 0.3, "mm")],
+    ids=["human", "in metres", "mouse"],
+)
+def test_a_lone_volume_of_a_run_takes_its_noise_from_the_air(shape, voxel, unit):
+    image = nibabel.Nifti1Image(phantoms.series(1, shape)[..., 0], np.diag([*[voxel] * 3, 1]))
+    image.header.set_xyzt_units(unit, "sec")
     found = estimate_noise(read_scan(image))
     assert found.spatial > 3 * NOISE
     assert found.level == pytest.approx(NOISE, rel=0.1)

@@ -11,7 +11,7 @@ from mri.scan import read_scan
 from tests.mri import phantoms
 
 VOLUME = phantoms.volume()
-STRIPPED = VOLUME * phantoms.head_mask()
+STRIPPED = phantoms.volume(phantoms.FINE) * phantoms.head_mask(phantoms.FINE)
 MAPS = dict([*maps_of_volume(VOLUME), *maps_of_series(phantoms.series().astype(np.float32))])
 
 
@@ -177,9 +177,35 @@ def test_names_that_do_not(name):
     assert not read_name(Path(f"{name}.nii.gz")).objection
 
 
-def test_files_beside_a_scan_can_object(tmp_path):
-    (tmp_path / "sub-01_aslcontext.tsv").write_text("volume_type\nm0scan\ncbf\n")
-    assert "aslcontext" in read_name(tmp_path / "sub-01_asl.nii").objection
+ASL = "sub-01/perf/sub-01_echo-1_asl"
+CONTEXT = "volume_type\nm0scan\ncontrol\nlabel\n"
+
+
+@pytest.mark.parametrize(
+    ("scan", "sidecar", "content", "objects"),
+    [
+        (ASL, "sub-01/perf/sub-01_aslcontext.tsv", CONTEXT + "cbf", True),
+        (ASL, "aslcontext.tsv", CONTEXT + "deltaM", True),
+        (ASL, "aslcontext.tsv", (CONTEXT + "cbf").encode("utf-16"), True),
+        (ASL, "aslcontext.tsv", "\ufeff" + CONTEXT.replace("\n", "\r\n"), False),
+        (ASL, "sub-01/perf/sub-01_run-2_aslcontext.tsv", CONTEXT + "cbf", False),
+        (ASL, f"{ASL}.json", '{"Units": "mL/100g/min"}', True),
+        (ASL, "sub-01/sub-01_asl.json", '{"Units": "Hz"}', True),
+        (ASL, "asl.json", '{"Units": "arbitrary"}', False),
+        (ASL, "bold.json", '{"Units": "rad"}', False),
+        (ASL, f"{ASL}.json", '{"Units": ', True),
+        (ASL, f"{ASL}.json", "[]", True),
+        (ASL, "dataset_description.json", '{"DatasetType": "derivative"}', True),
+        (ASL, "dataset_description.json", '{"DatasetType": "raw"}'.encode("utf-16"), False),
+        ("gre_7", "gre_7.json", '{"ImageType": ["ORIGINAL", "PRIMARY", "P", "ND"]}', True),
+        ("mp2_7", "mp2_7.json", '{"ImageType": ["DERIVED", "PRIMARY", "T1 MAP", "ND"]}', True),
+        ("mpr_7", "mpr_7.json", '{"ImageType": ["ORIGINAL", "PRIMARY", "M", "NORM"]}', False),
+    ],
+)
+def test_files_around_a_scan_can_object(tmp_path, scan, sidecar, content, objects):
+    (tmp_path / scan).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / sidecar).write_bytes(content.encode() if isinstance(content, str) else content)
+    assert (verdict(tmp_path / f"{scan}.nii", VOLUME).noise is None) == objects
 
 
 def test_a_marker_is_not_of_the_original_beside_it(tmp_path):

@@ -150,10 +150,11 @@ def test_annexed_files_are_followed_and_faults_stop_nothing_else():
     Path("study", LOSSY).rename("study/.git/MD5E-1.nii.gz")
     Path("study", LOSSY).symlink_to("../../.git/MD5E-1.nii.gz")
     Path("study/sub-01/anat/sub-01_T2w.nii.gz").symlink_to("../../.git/MD5E-2.nii.gz")
+    Path("study/brain.mgz").write_text("/annex/objects/MD5E-3.mgz\n")
     Path("study/cut.nii").write_bytes(Path("study", EXACT[1]).read_bytes()[:999])
     lines = run(cli.compress, "study", "-o", "packed", exit_code=1)
     errors = " ".join(line["error"] for line in lines if line["status"] == "failed")
-    assert "no content" in errors
+    assert errors.count("no content") == 2
     assert "truncated" in errors
     assert sum(line["status"] == "done" for line in lines) == 3 + len(COPIED)
     assert "named T1w" in run(cli.inspect, "packed/sub-01/anat/sub-01_T1w.tkr")[0]["reason"]
