@@ -112,7 +112,7 @@ def decompress(
     "--against",
     metavar="SCAN",
     type=_PATH,
-    help="Measure again, with SSIM, against the original scan or folder.",
+    help="Measure again, with SSIM, against the original scan or folder; or check a restored one.",
 )
 @click.option(
     "--figure",

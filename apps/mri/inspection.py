@@ -8,9 +8,10 @@ import numpy as np
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from mri.archive import Archive
+from mri.codec import Decoder
 from mri.decoding import open_decoder, stream_voxels
 from mri.filenames import as_path, existing_scan_files
-from mri.measure import compare, scan_checksum
+from mri.measure import Errors, compare, scan_checksum
 from mri.nifti import Layout
 from mri.noise import estimate_noise
 from mri.report import Report, describe
@@ -33,7 +34,8 @@ def inspect(
     """Verify an archive's checksums, and report the error that was measured when it was made.
 
     With `against`, decode it, measure the error against that scan, and add SSIM. `figure` then
-    names a PNG of the original, the restored scan and their difference in three planes.
+    names a PNG of the original, the restored scan and their difference in three planes. `against`
+    may also be a restored copy, which is only checked to be what the archive decodes to.
     """
     opened = Archive(as_path(archive))
     opened.verify_parts()
@@ -44,37 +46,46 @@ def inspect(
             raise InputError("a figure needs the original scan; pass --against")
         return describe(opened, decoder, opened.errors, **names)
     scan = read_scan(against)
-    _check_match(scan, opened)
+    _check_headers(scan, opened)
+    checksum = scan_checksum(scan)
+    if checksum != opened.errors.source_checksum:
+        if checksum != opened.errors.decoded_checksum:
+            raise _mismatch(scan, opened, "their voxels differ")
+        if figure is not None:
+            raise InputError(f"{scan.name} was restored from {opened.path}; draw the original")
+        return describe(opened, decoder, opened.errors, matches="restored", **names)
     if figure is not None:
         _check_figure(as_path(figure), scan, opened, overwrite)
+    errors, ssim = _measure(scan, opened, decoder, None if figure is None else as_path(figure))
+    return describe(opened, decoder, errors, ssim=ssim, matches="original", **names)
+
+
+def _measure(
+    scan: Scan, archive: Archive, decoder: Decoder, figure: Path | None
+) -> tuple[Errors, float | None]:
+    """The errors and SSIM, from one pass over the archive."""
     noise = estimate_noise(scan) if scan.layout.is_real else None
-    similarity, decoded = Similarity(scan), stream_voxels(opened, decoder)
-    comparison = compare(
-        scan, decoded if opened.errors.lossless else similarity.watch(decoded), noise
-    )
-    if opened.errors.lossless and not comparison.identical:  # two scans with one checksum
-        raise _mismatch(scan, opened, "their voxels differ")
+    exact, similarity = archive.errors.lossless, Similarity(scan)
+    decoded = stream_voxels(archive, decoder)
+    comparison = compare(scan, decoded if exact else similarity.watch(decoded), noise)
+    if exact and not comparison.identical:  # two scans with one checksum
+        raise _mismatch(scan, archive, "their voxels differ")
     if figure is not None:
         from mri.figure import draw_planes
 
         original = scan.volumes[..., similarity.middle_index]
-        with atomic_output(as_path(figure), like=opened.path) as partial:
+        with atomic_output(figure, like=archive.path) as partial:
             partial.write_bytes(draw_planes(original, similarity.middle, scan.layout))
-    ssim = 1.0 if comparison.identical else similarity.ssim
-    return describe(opened, decoder, comparison.errors, ssim=ssim, **names)
+    return comparison.errors, 1.0 if exact else similarity.ssim
 
 
-def _check_match(scan: Scan, archive: Archive) -> None:
+def _check_headers(scan: Scan, archive: Archive) -> None:
     ours, theirs = (f"{each.shape} {each.dtype}" for each in (archive.layout, scan.layout))
     if ours != theirs:
         raise _mismatch(scan, archive, f"it is {ours}, not {theirs}")
     if not np.array_equal(_meaning(archive.layout), _meaning(scan.layout), equal_nan=True):
         cause = "their headers differ in scaling, voxel size, timing or orientation"
         raise _mismatch(scan, archive, cause)
-    if (checksum := scan_checksum(scan)) != archive.errors.source_checksum:
-        if checksum == archive.errors.decoded_checksum:
-            raise InputError(f"{scan.name} was restored from {archive.path}; name the original")
-        raise _mismatch(scan, archive, "their voxels differ")
 
 
 def _mismatch(scan: Scan, archive: Archive, cause: str) -> InputError:

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from mri.codec import Decoder
     from mri.measure import Errors
 
+_MATCHES = {
+    "original": "it was made from the scan given",
+    "restored": "the scan given is its restored copy, so the error was not measured again",
+}
+
 
 @dataclass(frozen=True)
 class Report:
@@ -39,6 +44,7 @@ class Report:
     input_bytes: int | None = None
     input_ratio: float | None = None
     ssim: float | None = None
+    matches: str | None = None  # what the scan that it was inspected against is: original, restored
     device: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -63,6 +69,7 @@ class Report:
             "error": self._error(),
             "noise": self._noise(),
             "SSIM": "" if self.ssim is None else f"{self.ssim:.5f}",
+            "match": _MATCHES[self.matches] if self.matches else "",
         }
         title = " -> ".join(name for name in (self.input, self.output) if name)
         return "\n".join([title, *(f"  {label:6}{text}" for label, text in rows.items() if text)])
@@ -74,8 +81,7 @@ class Report:
         return self.mode + bound
 
     def _ranks(self) -> str:
-        tiled = self.ranks and self.mode != "ranks"
-        return _times(self.ranks) + (f" in tiles of {_times(self.tile)}" if tiled else "")
+        return _times(self.ranks) + (", in each tile" if self.tile else "")
 
     def _size(self) -> str:
         ratios = [f"{self.ratio:.2f}x against .nii"]

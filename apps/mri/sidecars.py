@@ -14,7 +14,7 @@ _NO_UNITS = ("", "arbitrary", "a.u.", "au", "n/a")
 _OTHER_IMAGE_TYPE = re.compile(
     r"P|PHASE|REAL|IMAGINARY|UNI|E?ADC|FA|TENSOR|.*MAP(PING)?", re.IGNORECASE
 )
-_ACQUIRED_ASL = {"volume_type", "control", "label", "m0scan", "norf", "n/a"}
+_ACQUIRED_ASL = {"control", "label", "m0scan", "norf", "n/a"}
 
 
 def sidecar_objection(scan: Path | None) -> str:
@@ -62,9 +62,10 @@ def _read_metadata(content: bytes) -> str:
 
 
 def _read_asl_context(content: bytes) -> str:
-    if set(re.findall(r"[\w/]+", content.decode().lower())) <= _ACQUIRED_ASL:
+    kinds = set(re.findall(r"[\w/]+", content.decode().lower())) - {"volume_type"}
+    if kinds and kinds <= _ACQUIRED_ASL:
         return ""
-    return "its aslcontext.tsv lists other volumes than acquired ones, such as perfusion maps"
+    return "its aslcontext.tsv is not a list of acquired volumes only, and may name perfusion maps"
 
 
 def _read_description(content: bytes) -> str:

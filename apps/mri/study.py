@@ -149,12 +149,29 @@ def _original(entry: Entry, against: Path | None) -> Path | None:
 
 
 def _completeness_checks(study: Path, archived: Path) -> Iterator[Job]:
-    """Nothing of a study may be missing from its archived folder, nor any copy differ."""
+    """Neither folder may lack anything of the other's, nor any copy differ."""
+    for entry in mirror.entries([archived], study):
+        counterpart = entry.folder / entry.source.name
+        if not is_archive(entry.source) and not os.path.lexists(counterpart):
+            yield _refusal(entry.source, f"{entry.source} is missing from {study}")
     for job in plan_compression([study], str(archived), work.compress, "").jobs:
-        if job.target and not job.target.is_file():
-            yield _refusal(job.source, f"{job.source} is missing from {archived}")
-        elif job.target and job.work is work.copy:
-            yield Job(job.source, None, partial(work.verify_copy, copied=job.target.absolute()))
+        source, target = job.source, job.target
+        if target is None or _came_with_restoring(source, target):
+            continue
+        if not target.is_file():
+            yield _refusal(source, f"{source} is missing from {archived}")
+        elif job.work is work.copy:
+            yield Job(source, None, partial(work.verify_copy, copied=target.absolute()))
+        elif _peek(target)[0] != source.name and source.with_name(_peek(target)[0]).exists():
+            yield _refusal(source, f"{source} is missing from {archived}: {target} is another scan")
+
+
+def _came_with_restoring(file: Path, archived: Path) -> bool:
+    """Whether this file of a study is a marker, or the list that ignores them, as restored."""
+    if file.name == work.BIDS_IGNORE:
+        return file.is_file() and file.read_bytes() == work.ignoring_markers(archived)
+    stem = file.name.removesuffix(MARKER_SUFFIX)
+    return stem != file.name and _peek(archived.with_name(stem + ARCHIVE_SUFFIX))[1]
 
 
 def _mirroring(

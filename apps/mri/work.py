@@ -41,11 +41,13 @@ def compress(
 
 
 def preview(
-    source: Path, target: None, *, output: Path | None, settings: Settings | None, **_: bool
+    source: Path, target: None, *, output: Path, settings: Settings | None, **_: bool
 ) -> Outcome:
     """The mode that a scan would get; with no settings, that the file would be copied."""
     mode, reason = "copy", ""
-    if settings is not None:
+    if settings is None:
+        _check_copyable(source)
+    else:
         from mri.choice import choose
         from mri.scan import read_scan
 
@@ -80,14 +82,18 @@ def inspect(
 def copy(source: Path, target: Path, *, overwrite: bool, quiet: bool) -> Outcome:
     """A link's content is copied, since its target may not be where the copy goes."""
     check_output(target, overwrite=overwrite, sources=[source])
-    if source.is_dir():
-        raise InputError(f"the folder {source} cannot be listed; check its permissions")
-    check_fetched(source)
+    _check_copyable(source)
     with atomic_output(target, like=source) as partial:
         shutil.copyfile(source, partial)
         # git-annex makes its files read-only, and `atomic_output` reopens this one to sync it.
         partial.chmod(source.stat().st_mode & 0o777 | 0o200)
     return Outcome("", {"input": str(source), "output": str(target), "mode": "copy"})
+
+
+def _check_copyable(source: Path) -> None:
+    if source.is_dir():
+        raise InputError(f"the folder {source} cannot be listed; check its permissions")
+    check_fetched(source)
 
 
 def verify_copy(source: Path, target: None, *, copied: Path, **_: bool) -> Outcome:
@@ -114,6 +120,14 @@ def refuse(source: Path, target: None, *, message: str, **_: bool) -> NoReturn:
     raise InputError(message)
 
 
+def ignoring_markers(bids_ignore: Path) -> bytes:
+    """The content of a .bidsignore, which need not exist, with a line for the markers."""
+    listed = bids_ignore.read_bytes() if os.path.lexists(bids_ignore) else b""
+    if (pattern := f"*{MARKER_SUFFIX}".encode()) in listed.splitlines():
+        return listed
+    return listed + (b"\n" if listed and not listed.endswith(b"\n") else b"") + pattern + b"\n"
+
+
 def ignore_markers(
     description: Path, target: Path | None, *, overwrite: bool, quiet: bool
 ) -> Outcome:
@@ -122,9 +136,6 @@ def ignore_markers(
     if target:
         check_output(target, overwrite=overwrite, sources=[original])
     target = target or original
-    listed = original.read_bytes() if os.path.lexists(original) else b""
-    if (pattern := f"*{MARKER_SUFFIX}".encode()) not in listed.splitlines():
-        listed += (b"\n" if listed and not listed.endswith(b"\n") else b"") + pattern + b"\n"
     with atomic_output(target) as partial:
-        partial.write_bytes(listed)
+        partial.write_bytes(ignoring_markers(original))
     return Outcome("", {"input": str(original), "output": str(target), "mode": "copy"})

@@ -102,10 +102,14 @@ def test_an_output_with_no_suffix_is_a_folder():
     assert Path("back/scan.nii.gz").is_file()
 
 
-def test_against_refuses_a_restored_copy_and_another_orientation():
+def test_against_knows_a_restored_copy_and_refuses_another_orientation():
     run(cli.compress, "scan.nii.gz")
     run(cli.decompress, "scan.tkr", "-o", "back.nii")
-    assert "name the original" in refusal(cli.inspect, "scan.tkr", "--against", "back.nii")
+    found = json.loads(run(cli.inspect, "scan.tkr", "--against", "back.nii", "--json"))
+    assert (found["matches"], found["lossless"], found["ssim"]) == ("restored", False, None)
+    assert "original" in refusal(
+        cli.inspect, "scan.tkr", "--against", "back.nii", "--figure", "a.png"
+    )
     image = nibabel.load("scan.nii.gz")
     image.to_filename("saved.nii")
     run(cli.inspect, "scan.tkr", "--against", "saved.nii")

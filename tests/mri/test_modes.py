@@ -237,7 +237,7 @@ def test_inspection_repeats_the_report_and_adds_ssim(tmp_path, monkeypatch, valu
     stored = mri.inspect(report.output)
     again = mri.inspect(report.output, against=tmp_path / "scan.nii")
     assert (stored.psnr, stored.noise, stored.ranks) == (report.psnr, report.noise, report.ranks)
-    assert dataclasses.replace(again, ssim=None) == stored
+    assert dataclasses.replace(again, ssim=None, matches=None) == stored
     volumes = (each.reshape(*values.shape[:3], -1).T[::2] for each in (before, after))
     scores = [
         structural_similarity(a, b, data_range=np.ptp(a)) for a, b in zip(*volumes, strict=True)

@@ -186,6 +186,7 @@ CONTEXT = "volume_type\nm0scan\ncontrol\nlabel\n"
     [
         (ASL, "sub-01/perf/sub-01_aslcontext.tsv", CONTEXT + "cbf", True),
         (ASL, "aslcontext.tsv", CONTEXT + "deltaM", True),
+        (ASL, "aslcontext.tsv", "", True),
         (ASL, "aslcontext.tsv", (CONTEXT + "cbf").encode("utf-16"), True),
         (ASL, "aslcontext.tsv", "\ufeff" + CONTEXT.replace("\n", "\r\n"), False),
         (ASL, "sub-01/perf/sub-01_run-2_aslcontext.tsv", CONTEXT + "cbf", False),

@@ -91,6 +91,20 @@ def test_inspection_finds_what_an_archived_study_lacks():
     assert failed == {"sub-01_T1w.nii.gz", ".gitattributes", "sub-01_dwi.bval"}
 
 
+def test_inspection_checks_a_restored_study():
+    run(cli.compress, "study", "-o", "packed")
+    run(cli.decompress, "packed", "-o", "back")
+    lines = run(cli.inspect, "packed", "--against", "back")
+    assert [line.get("matches") for line in lines].count("restored") == 1
+    Path("back/sub-01/dwi/sub-01_dwi.bval").unlink()
+    Path("back/.bidsignore").write_text("*.lossy.json\n")
+    phantoms.save(Path("back", LOSSY), phantoms.volume((32, 32, 16), seed=5))
+    phantoms.save(Path("back", EXACT[1] + ".gz"), np.ones((2, 2, 2), "u1"))
+    lines = run(cli.inspect, "packed", "--against", "back", exit_code=1)
+    failed = {Path(line["input"]).name for line in lines if line["status"] == "failed"}
+    assert failed == {"sub-01_dwi.bval", ".bidsignore", "sub-01_T1w.tkr", "sub-01_T1w.nii.gz"}
+
+
 def test_a_study_that_already_holds_archives():
     run(cli.compress, "study", "--psnr", "30")
     Path("study", EXACT[0]).unlink()
