@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -48,9 +49,10 @@ def open_device(
     """Open a device by name, or raise DeviceError with the reason. An open one passes through."""
     if isinstance(device, Device):
         return device
-    if device not in _OPENERS:
+    kind = re.sub(r"(?<=^cuda):\d+$", "", name := str(device))  # a torch.device serves too
+    if kind not in _OPENERS:
         raise ValueError(f"unknown device {device!r}; use one of {', '.join(DEVICE_NAMES)}")
     if bitstream is not None and device != "fpga":
         raise ValueError(f"a bitstream is for the device fpga, not {device}")
-    module, opener = _OPENERS[device]
-    return getattr(import_module(module), opener)(device, bitstream)
+    module, opener = _OPENERS[kind]
+    return getattr(import_module(module), opener)(name, bitstream)

@@ -82,15 +82,15 @@ class TorchDevice(Device):
     @contextmanager
     def engine(self, dtype: type[np.floating]) -> Iterator[TorchEngine]:
         # TensorFloat-32 and autocast would cut the products to three digits.
-        precision = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("highest")
+        backend = torch.backends.cuda if self.place.type == "cuda" else torch.backends.mkldnn
+        precision, backend.matmul.fp32_precision = backend.matmul.fp32_precision, "ieee"
         try:
             with torch.autocast(self.place.type, enabled=False):
                 yield TorchEngine(self.place, dtype, self.max_elements or self._room(dtype))
         except torch.cuda.OutOfMemoryError as error:
             raise DeviceError("the GPU ran out of memory; free some, or lower the ranks") from error
         finally:
-            torch.set_float32_matmul_precision(precision)
+            backend.matmul.fp32_precision = precision
 
     def _room(self, dtype: type[np.floating]) -> int | None:
         if self.place.type != "cuda":
@@ -104,7 +104,10 @@ def open_cuda(name: str, bitstream: None) -> TorchDevice:
     if not torch.cuda.is_available():
         cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
         raise DeviceError(f"the device cuda is not usable: PyTorch {torch.__version__} {cause}")
-    return TorchDevice(torch.device("cuda", torch.cuda.current_device()))
+    number = int(name.partition(":")[2] or torch.cuda.current_device())
+    if number >= (count := torch.cuda.device_count()):
+        raise DeviceError(f"there is no device {name}; the last GPU is cuda:{count - 1}")
+    return TorchDevice(torch.device("cuda", number))
 
 
 def admit(x: torch.Tensor, device: str | Device | None) -> tuple[Any, type[np.floating], Device]:

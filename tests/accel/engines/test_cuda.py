@@ -69,6 +69,26 @@ def test_precision_survives_the_callers_settings(torch):
         assert true_error(x, accel.rhosvd(torch.from_numpy(x), 32)) < 1e-5
 
 
+@pytest.mark.parametrize("backend", ["cuda", "mkldnn"])
+def test_the_callers_precision_is_left_as_it_was(torch, backend):
+    matmul, x = getattr(torch.backends, backend).matmul, tensors.function((60, 60, 60))
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    try:
+        assert true_error(x, accel.rhosvd(torch.from_numpy(x), 32)) < 1e-5
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        matmul.fp32_precision = before
+
+
+def test_a_gpu_is_chosen_by_number(torch, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    for name in ("cuda:1", torch.device("cuda", 1)):
+        assert accel.open_device(name).place == torch.device("cuda", 1)
+    with pytest.raises(accel.DeviceError, match="the last GPU is cuda:1"):
+        accel.open_device("cuda:2")
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 @pytest.mark.parametrize("options", [{"tol": 0.1}, {"ranks": 4, "method": "kronecker"}])
 def test_extreme_scales(torch, scale, options):
