@@ -7,21 +7,26 @@ the energies that the steps lose.
 """
 
 from collections.abc import Sequence
-from math import inf, sqrt
+from math import inf, prod, sqrt
 
 import numpy as np
 
 from accel import ranges
 from accel.engines.protocol import Tensor
 from accel.errors import DeviceError
-from accel.iteration import power_steps
+from accel.iteration import Iteration, power_steps
 from accel.operand import Array, Operand
 from accel.ranges import Reduction
 
 _FIRST_GUESS = 32  # the rank that a search for a tolerance starts from
 _STORED_GRAM_LIMIT = 4096  # the longest mode of a tensor in storage that takes the exact route
+_SMALL_ELEMENTS = 1 << 20  # a copy of a tensor up to this size does not matter
+_FEW_SPARE = 1.5  # columns for each of the rank
+# Rounding spreads a Gram matrix's weak eigenvalues, so the weakest add up to too little. Up to this
+# many times its resolution, a loss is measured on the product instead.
+_MEASURED_BELOW = 64
 TOLERANCE_ROUNDOFFS = 16  # the part of a tolerance that is set aside for rounding
-_BUDGET_SPENT = 0.99  # the rest covers the uncertainty of a loss taken from eigenvalues
+_BUDGET_SPENT = 0.99  # the rest covers the uncertainty of each loss
 
 
 class Decomposition:
@@ -58,13 +63,13 @@ class Decomposition:
             return vectors
         return self.engine.upload(self.engine.download(vectors)[:, :count])
 
-    def is_unresolved(self, loss: float) -> bool:
+    def is_unresolved(self, loss: float, margin: float = 1.0) -> bool:
         """Whether a loss, taken from eigenvalues, is too small to be believed."""
-        return max(self.lost + loss, 0.0) < self.gram_resolution * self.operand.energy
+        return max(self.lost + loss, 0.0) < margin * self.gram_resolution * self.operand.energy
 
     def truncated(self, mode: int, basis: Tensor, loss: float) -> Reduction:
         """Project on eigenvectors whose discarded eigenvalues add up to `loss`."""
-        if basis.shape[1] < self.operand.shape[mode] and self.is_unresolved(loss):
+        if basis.shape[1] < self.operand.shape[mode] and self.is_unresolved(loss, _MEASURED_BELOW):
             return Reduction(basis, *self.operand.project(basis, mode))
         return Reduction(basis, self.operand.product(basis, mode, self.operand.energy - loss), loss)
 
@@ -74,27 +79,31 @@ def to_ranks(
 ) -> Decomposition:
     """Decompose at the given ranks, truncating the modes in `order`."""
     state = Decomposition(operand)
-    # The order decides the error, so it is kept. Only a mode that keeps most of its length waits:
-    # it loses little, and its product would be nearly a copy of the input.
-    waiting = [
-        mode
-        for mode in order
-        if 2 * ranks[mode] > operand.shape[mode] and not _needs_sketch(operand, mode)
-    ]
-    pending = [mode for mode in order if mode not in waiting]
-    sketched = []
+    pending, untrimmed = list(order), []
     while pending:
-        mode = min(pending, key=state.operand.is_awkward)
+        mode = min(pending, key=lambda mode: _should_wait(state.operand, mode, ranks[mode]))
         pending.remove(mode)
         if sketch := _sketch(state.operand, mode, ranks[mode]):
             state.apply(mode, sketch.apply(state.operand, state.lost, rng))
-            sketched.append(mode)
+        # A few spare columns hardly sway the later modes, and are cheaper to trim after them. A
+        # rough sketch is trimmed better then, when those modes have shed what it confuses.
+        if sketch and (sketch.is_rough or state.operand.shape[mode] <= _FEW_SPARE * ranks[mode]):
+            untrimmed.append(mode)
         else:
-            _trim(state, mode, ranks[mode])
-    for mode in order:
-        if mode in sketched or mode in waiting:
-            _trim(state, mode, ranks[mode])
+            _trim(state, mode, ranks[mode], rng)
+    for mode in untrimmed:
+        _trim(state, mode, ranks[mode], rng)
     return state
+
+
+def _should_wait(operand: Operand, mode: int, rank: int) -> tuple[bool, bool]:
+    """The order decides the error, so a mode gives up its turn for two reasons only.
+
+    It keeps most of its length, so that it loses little and its product would be nearly a copy of
+    a large tensor; or the storage makes its fibres expensive to gather.
+    """
+    keeps_most = 2 * rank > operand.shape[mode] and not _needs_sketch(operand, mode)
+    return keeps_most and prod(operand.shape) > _SMALL_ELEMENTS, operand.is_awkward(mode)
 
 
 def _sketch(operand: Operand, mode: int, rank: int) -> ranges.Sketch | None:
@@ -117,15 +126,18 @@ def _needs_sketch(operand: Operand, mode: int) -> bool:
     return operand.shape[mode] > (operand.engine.traits.max_eigen_size or inf)
 
 
-def _trim(state: Decomposition, mode: int, rank: int) -> None:
+def _trim(state: Decomposition, mode: int, rank: int, rng: np.random.Generator) -> None:
     length = state.operand.shape[mode]
     gram = state.operand.gram(mode)
     losses, vectors = state.spectrum(gram, rank)
     if mode not in state.factors and rank < length and state.is_unresolved(losses[rank]):
-        # Squaring has drowned the weak directions. A power step finds them again and sorts them,
+        # Squaring has drowned the weak directions. Power steps find them again and sort them,
         # and the Gram matrix of sorted rows is accurate in each entry.
         _, start = state.engine.eigenvectors(gram, min(length, ranges.oversampled(rank)))
-        basis = power_steps(state.operand, mode, start, 1)
+        if state.operand.costly_to_read:
+            basis = power_steps(state.operand, mode, start, 1)
+        else:
+            basis = Iteration(state.operand, mode, rank, state.lost, False, rng).on_tensor(start)
         state.apply(mode, Reduction(basis, *state.operand.project(basis, mode)))
         losses, vectors = state.spectrum(state.operand.gram(mode), rank)
     state.apply(mode, state.truncated(mode, vectors, losses[rank]))
@@ -140,6 +152,8 @@ def to_tolerance(
     """
     state = Decomposition(operand)
     budget = _BUDGET_SPENT * (tol - TOLERANCE_ROUNDOFFS * state.engine.traits.roundoff) ** 2
+    if budget > state.gram_resolution:  # losses may be differences of energies, and off by this
+        budget -= state.gram_resolution / 16
 
     def lateness(mode: int) -> tuple[bool, bool, int]:
         """Long modes first, as they shrink most, unless that would mean reading storage again."""
@@ -151,21 +165,30 @@ def to_tolerance(
         spent = state.lost / operand.energy if done else 0.0
         share = (budget - spent) / (len(order) - done)
         _shrink_within(state, mode, share, rng)
-        losses, vectors = state.spectrum(state.operand.gram(mode), state.operand.shape[mode])
-        allowed = (spent + share) * operand.energy - state.lost
-        rank = max(1, int(np.count_nonzero(losses[:-1] > allowed)))
-        state.apply(mode, state.truncated(mode, state.leading(vectors, rank), losses[rank]))
+        _trim_within(state, mode, spent + share)
     return state
+
+
+def _trim_within(state: Decomposition, mode: int, spendable: float) -> None:
+    """Truncate at the lowest rank that keeps the whole loss within this share of the energy."""
+    length = state.operand.shape[mode]
+    losses, vectors = state.spectrum(state.operand.gram(mode), length)
+    aim = allowed = spendable * state.input.energy - state.lost
+    while True:
+        rank = max(1, int(np.count_nonzero(losses[:-1] > aim)))
+        step = state.truncated(mode, state.leading(vectors, rank), losses[rank])
+        if step.lost <= allowed or rank == length:
+            return state.apply(mode, step)
+        aim = losses[rank] - 2 * (step.lost - allowed)
 
 
 def _shrink_within(state: Decomposition, mode: int, share: float, rng: np.random.Generator) -> None:
     """Try ever wider sketches until one loses little enough, or a Gram matrix is cheaper."""
     operand, length = state.operand, state.operand.shape[mode]
-    gram_resolves = share > state.gram_resolution
     limit = state.engine.traits.max_eigen_size or length
-    rank = min(_FIRST_GUESS, limit)
-    while not gram_resolves or _sketch(operand, mode, rank):
-        sketch = ranges.cheapest_sketch(operand, mode, rank)
+    choose = _sketch if share > state.gram_resolution else ranges.cheapest_sketch
+    rank = min(_FIRST_GUESS, limit, operand.fibre_count(mode))
+    while sketch := choose(operand, mode, rank):
         step = sketch.apply(operand, state.lost, rng)
         if sketch.width == length or step.lost <= share * state.input.energy:
             state.apply(mode, step)

@@ -14,7 +14,8 @@ from accel.panels import unmasked
 
 Array = NDArray[np.float64]
 
-_SKETCH_SIDE = 256  # a matrix this long on both sides is cheaper to sketch than to decompose
+# A matrix is cheaper to sketch than to decompose if both sides are this long, and this many ranks.
+_SKETCH_SIDE, _SKETCH_RANKS = 96, 6
 
 
 class IncrementalTucker:
@@ -148,7 +149,7 @@ def _compressed(matrix: Array) -> Array:
 
 def _leading_vectors(matrix: Array, count: int) -> Any:
     """Left singular vectors, found afresh each time so that no rounding builds up."""
-    if min(matrix.shape) >= max(_SKETCH_SIDE, count):
+    if min(matrix.shape) >= max(_SKETCH_SIDE, _SKETCH_RANKS * count):
         return rhosvd(matrix, count).factors[0]
     if matrix.shape[1] < count:
         matrix = np.pad(matrix, ((0, 0), (0, count - matrix.shape[1])))

@@ -1,22 +1,23 @@
 """Subspace iteration for a mode's leading directions, until they have settled."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from math import prod, sqrt
+from math import sqrt
 
 import numpy as np
 
 from accel.engines.protocol import Tensor
-from accel.operand import Operand, total
+from accel.operand import Array, Operand, total
+from accel.tall import strongest_mixes
 
 POWER_STEPS, GRAM_STEPS = 2, 4  # in one round
 _ROUNDS = 6
 # Shares of the loss still to gain, below which a round was the last. Both leave about 1% of error.
 _POWER_GAIN, _GRAM_GAIN = 0.022, 0.003
 _DROWNED_ROUNDOFFS = 16  # squaring loses a direction with less of the energy than this
+_ROUNDING_GAIN = 256  # squared roundoffs; a direction that gains less has only been rounded anew
 _SLOWEST_RATE = 0.95
 _WIDEST = 0.7  # of the mode's length; past that a sketch is nearly a copy
+_EXACT_WIDTH = 0.4  # of a Gram matrix's side; past that its eigenvectors cost less than a round
 
 
 def gaussian(operand: Operand, mode: int, width: int, rng: np.random.Generator) -> Tensor:
@@ -49,57 +50,97 @@ class Iteration:
     def on_tensor(self, basis: Tensor) -> Tensor:
         if self.operand.costly_to_read:
             return power_steps(self.operand, self.mode, basis, POWER_STEPS)
-        multiply = partial(self.operand.power_step, mode=self.mode)
-        return self._settle(multiply, basis, POWER_STEPS, _POWER_GAIN)
+        return self._settle(basis, None)
 
     def on_gram(self, basis: Tensor) -> Tensor:
         """One pass for the Gram matrix, after which steps cost next to nothing."""
-        engine = self.operand.engine
-        multiply = partial(engine.mode_product, self.operand.gram(self.mode), mode=1)
-        found = self._settle(multiply, basis, GRAM_STEPS, _GRAM_GAIN)
-        weakest = float(engine.download(found)[:, -1] @ engine.download(multiply(found))[:, -1])
-        if weakest < _DROWNED_ROUNDOFFS * engine.traits.roundoff * self.operand.energy:
-            return self.on_tensor(found)
-        return found
+        return self._settle(basis, self.operand.gram(self.mode))
 
-    def _settle(
-        self, multiply: Callable[[Tensor], Tensor], basis: Tensor, steps: int, gain: float
-    ) -> Tensor:
-        engine = self.operand.engine
+    def on_fibres(self, basis: Tensor) -> Tensor:
+        """No steps, but the eigenvectors of the Gram matrix of the fibres, which are few."""
+        found, tail = self._from_fibres(basis)
+        spans_all = found.shape[1] >= self._side
+        return found if spans_all or self._is_resolved(tail) else self.on_tensor(found)
+
+    def _from_fibres(self, basis: Tensor) -> tuple[Tensor, float]:
+        """A basis as wide as `basis`, and the share of the energy that lies past the rank."""
+        values, mixes = strongest_mixes(self.operand, self.mode, basis.shape[1])
+        found = self.operand.engine.orthonormalise(np.hstack([mixes, basis[:, len(values) :]]))
+        return found, total(values[self.rank :]) / (self.operand.energy or 1.0)
+
+    def _settle(self, basis: Tensor, gram: Tensor | None) -> Tensor:
+        operand, engine = self.operand, self.operand.engine
+        steps, enough = (POWER_STEPS, _POWER_GAIN) if gram is None else (GRAM_STEPS, _GRAM_GAIN)
         for remaining in reversed(range(_ROUNDS)):
-            for _ in range(steps - 1):
-                basis = engine.orthonormalise(multiply(basis))
-            image = multiply(basis)
-            found = engine.orthonormalise(image)
-            if not remaining or self._gain(basis, image) < gain:
+            for _ in range(steps):
+                before = basis
+                if gram is None:
+                    image = operand.power_step(before, self.mode)
+                else:
+                    image = engine.mode_product(gram, before, 1)
+                basis = engine.orthonormalise(image)
+            strengths, escapes = self._measure(before, image)
+            if gram is not None and strengths[-1] < _DROWNED_ROUNDOFFS * engine.traits.roundoff:
+                return self.on_tensor(basis)
+            if not remaining or self._gain(strengths, escapes) < enough:
                 break
-            basis = self._widened(found)
-        return found
+            width = self._wider(basis.shape[1])
+            is_dear = operand.can_sample and width > _EXACT_WIDTH * self._side
+            if is_dear and self._is_resolved(1 - total(strengths)):
+                return self._exactly(basis, gram, width)
+            basis = self._widened(basis, width)
+        return basis
 
-    def _gain(self, basis: Tensor, image: Tensor) -> float:
-        """About how much of the loss the step from `basis` to `image`, and later ones, win back."""
-        operand, length = self.operand, self.operand.shape[self.mode]
+    @property
+    def _side(self) -> int:
+        """The shorter side of the unfolding, which bounds its rank."""
+        return min(self.operand.shape[self.mode], self.operand.fibre_count(self.mode))
+
+    def _is_resolved(self, tail: float) -> bool:
+        """Whether a Gram matrix finds directions that leave only this share of the energy."""
+        return tail >= self.operand.resolution
+
+    def _measure(self, basis: Tensor, image: Tensor) -> tuple[Array, Array]:
+        """Each column's share of the energy, and the squared part of its image outside `basis`."""
+        operand = self.operand
         q, image = (operand.engine.download(part).astype(np.float64) for part in (basis, image))
         image /= operand.energy or 1.0
         inside = q.T @ image
-        strengths, outside = inside.diagonal(), image - q @ inside
+        return inside.diagonal(), np.square(image - q @ inside).sum(axis=0)
+
+    def _gain(self, strengths: Array, escapes: Array) -> float:
+        """About how much of the loss the last step, and later ones, win back."""
+        operand, length = self.operand, self.operand.shape[self.mode]
         tail = 1 - total(strengths[: self.rank])
         if tail < operand.resolution:
             tail = total(strengths[self.rank :])  # too small to take from a difference
         floor = (_DROWNED_ROUNDOFFS * operand.engine.traits.roundoff) ** 2
         if self.is_sample:  # white noise has strong directions in a sample, up to this edge
-            edge = (1 + sqrt(length**2 / prod(operand.shape))) ** 2
+            edge = (1 + sqrt(length / operand.fibre_count(self.mode))) ** 2
             floor = max(floor, edge * tail / max(1, length - self.rank))
         real = np.flatnonzero(strengths[: self.rank] > floor)
-        gains = np.square(outside[:, real]).sum(axis=0) / strengths[real]
+        gains = escapes[real] / strengths[real]
+        gains[gains < _ROUNDING_GAIN * operand.engine.traits.roundoff**2] = 0
         # Later steps gain less by this factor each, so the sum of them all is a geometric series.
         rates = np.minimum((strengths.min() / strengths[real]) ** 2, _SLOWEST_RATE)
         return total(gains / (1 - rates)) / max(tail + self.lost / (operand.energy or 1.0), floor)
 
-    def _widened(self, basis: Tensor) -> Tensor:
-        engine, (length, width) = self.operand.engine, basis.shape
-        more = min(2 * width, int(_WIDEST * length), engine.traits.max_eigen_size or length) - width
-        if more <= 0:
+    def _wider(self, width: int) -> int:
+        length = self.operand.shape[self.mode]
+        limit = self.operand.engine.traits.max_eigen_size or length
+        return max(width, min(2 * width, int(_WIDEST * length), self._side, limit))
+
+    def _widened(self, basis: Tensor, width: int) -> Tensor:
+        engine, (length, known) = self.operand.engine, basis.shape
+        if width == known:
             return basis
-        fresh = self.rng.standard_normal((length, more), np.float32)
+        fresh = self.rng.standard_normal((length, width - known), np.float32)
         return engine.orthonormalise(engine.upload(np.hstack([engine.download(basis), fresh])))
+
+    def _exactly(self, basis: Tensor, gram: Tensor | None, wider: int) -> Tensor:
+        """Eigenvectors need no more spare columns, but a sample reports a close call by them."""
+        operand, (length, width) = self.operand, basis.shape
+        if gram is None and self._side < length:
+            return self._from_fibres(basis)[0]
+        gram = operand.gram(self.mode) if gram is None else gram
+        return operand.engine.eigenvectors(gram, wider if self.is_sample else width)[1]

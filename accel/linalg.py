@@ -28,11 +28,14 @@ def gram_eigenvectors(gram: Array) -> tuple[Array, Array]:
 
 
 def orthonormal_columns(matrix: Array) -> Array:
-    """Q of a QR. For float32, a Cholesky factor in float64 is faster, and nearly always enough."""
+    """Q of a QR. For float32, one or two Cholesky factors in float64 are faster, and mostly do."""
     if matrix.dtype == np.float32:
-        wide = matrix.astype(np.float64)
+        q = matrix.astype(np.float64)
+        gram = q.T @ q
         with suppress(np.linalg.LinAlgError):
-            q = wide @ np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T
-            if abs(q.T @ q - np.eye(q.shape[1])).max() < 1e-8:
-                return q.astype(np.float32)
+            for _ in range(2):
+                q = q @ np.linalg.inv(np.linalg.cholesky(gram)).T
+                gram = q.T @ q
+                if abs(gram - np.eye(len(gram))).max() < 1e-8:
+                    return q.astype(np.float32)
     return np.linalg.qr(matrix)[0]

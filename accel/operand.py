@@ -5,6 +5,7 @@ Each pass reads the tensor once. `Resident` is a tensor that an engine holds who
 """
 
 from abc import ABC, abstractmethod
+from math import prod
 from typing import Any, cast
 
 import numpy as np
@@ -55,6 +56,9 @@ class Operand(ABC):
                 raise OutOfRange
             self._energy = energy
 
+    def fibre_count(self, mode: int) -> int:
+        return prod(self.shape) // self.shape[mode]
+
     def is_awkward(self, mode: int) -> bool:
         """Whether the storage makes whole fibres of this mode expensive to bring together."""
         return False
@@ -77,6 +81,10 @@ class Operand(ABC):
     @abstractmethod
     def project(self, basis: Tensor, mode: int) -> tuple["Operand", float]:
         """The product with an orthonormal basis, and the energy that it loses."""
+
+    @abstractmethod
+    def fibres(self, mode: int) -> NDArray[Any]:
+        """Sampling: a view in the stored type, with `mode` first and the others in any order."""
 
     @abstractmethod
     def fibre_energies(self, mode: int) -> Array:
@@ -155,6 +163,9 @@ class Resident(Operand):
             residual = engine.squared_residual(self.tensor, reduced.tensor, basis, self._axis(mode))
             lost = _number(engine, residual)
         return reduced, lost
+
+    def fibres(self, mode: int) -> NDArray[Any]:
+        return np.moveaxis(self.tensor, self._axis(mode), 0)
 
     def fibre_energies(self, mode: int) -> Array:
         energies = cast(Sampler, self.engine).fibre_energies(self.tensor, self._axis(mode))

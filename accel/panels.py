@@ -177,6 +177,9 @@ class Paneled(Operand):
     def project(self, basis: Tensor, mode: int) -> tuple[Operand, float]:
         return self._gather(mode, basis.shape[1], lambda panel: panel.project(basis, mode))
 
+    def fibres(self, mode: int) -> NDArray[Any]:
+        return np.moveaxis(self.source, mode, 0)
+
     # In memory, panels are cut in C order, so their fibres follow one another.
 
     def fibre_energies(self, mode: int) -> Array:

@@ -1,5 +1,6 @@
 """Ways to find a mode's range, and what each costs."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
@@ -17,6 +18,8 @@ _CLOSE_CALL = 5  # times as many fibres, where the iteration had to widen
 _UNEVENNESS = 3.0  # a sample may be worth this many times fewer fibres than it holds
 _DRAWS = 2  # samples tried before the whole tensor is used
 _PASS_COST = 16  # reading an element takes as long as this many multiply-adds
+
+Iterate = Callable[[Iteration, Tensor], Tensor]
 
 
 class Reduction(NamedTuple):
@@ -39,19 +42,21 @@ class Sketch:
     mode: int
     rank: int
     width: int
-    on_gram: bool
+    iterate: Iterate
     sampled: bool
     cost: float
+
+    @property
+    def is_rough(self) -> bool:
+        """Steps on the tensor are dear, so they stop sooner than those on a Gram matrix."""
+        return self.iterate is Iteration.on_tensor
 
     def apply(self, operand: Operand, lost: float, rng: np.random.Generator) -> Reduction:
         start = gaussian(operand, self.mode, self.width, rng)
         if self.sampled and (step := self._from_samples(operand, start, lost, rng)):
             return step
-        basis = self._iterate(Iteration(operand, self.mode, self.rank, lost, False, rng), start)
+        basis = self.iterate(Iteration(operand, self.mode, self.rank, lost, False, rng), start)
         return Reduction(basis, *operand.project(basis, self.mode))
-
-    def _iterate(self, iteration: Iteration, start: Tensor) -> Tensor:
-        return iteration.on_gram(start) if self.on_gram else iteration.on_tensor(start)
 
     def _from_samples(
         self, operand: Operand, basis: Tensor, lost: float, rng: np.random.Generator
@@ -69,7 +74,7 @@ class Sketch:
             chance = (importance * (count / 2)).clip(2.0**-24, 1)  # the step of float32 draws
             numbers = np.flatnonzero(rng.random(len(chance), np.float32) < chance)
             sample = operand.sample(mode, numbers, chance[numbers] ** -0.5)
-            return chance, self._iterate(Iteration(sample, 1, self.rank, lost, True, rng), start)
+            return chance, self.iterate(Iteration(sample, 1, self.rank, lost, True, rng), start)
 
         for _ in range(_DRAWS):
             chance, basis = draw(count, basis)
@@ -100,27 +105,41 @@ def _trim_cost(volume: float, length: int, rank: int, eigen_cost: float) -> floa
 
 
 def cheapest_sketch(operand: Operand, mode: int, rank: int) -> Sketch:
-    traits, length = operand.engine.traits, operand.shape[mode]
-    volume = prod(operand.shape)
-    options = [(False, _STORED_EXTRA if operand.costly_to_read else _POWER_EXTRA, POWER_STEPS)]
-    if operand.can_sample:  # so the Gram matrix is at hand, and the tensor cheap to read again
-        options.append((True, _GRAM_EXTRA, GRAM_STEPS))
-    sketches = []
-    for on_gram, extra, steps in options:
-        width = min(oversampled(rank, extra), length, max(rank, traits.max_eigen_size or length))
-        product = width + _PASS_COST  # for each element
-        cost = volume * product + steps * traits.qr_cost * length * width**2
-        cost += _trim_cost(volume / length * width, width, rank, traits.eigen_cost)
-        if on_gram:
-            each, cost = length / 2 + _PASS_COST, cost + (steps + 1) * length**2 * product
-        else:
-            each = 2 * steps * product
-        route = mode, rank, width, on_gram
-        sketches.append(Sketch(*route, False, cost + volume * each))
+    return min(_sketches(operand, mode, rank), key=lambda sketch: sketch.cost)
+
+
+def _sketches(operand: Operand, mode: int, rank: int) -> Iterator[Sketch]:
+    traits, length, count = operand.engine.traits, operand.shape[mode], operand.fibre_count(mode)
+
+    def width_with(extra: int) -> int:
+        most = min(count, traits.max_eigen_size or length)
+        return min(oversampled(rank, extra), length, max(rank, most))
+
+    def closing(width: int, steps: int) -> float:
+        """The QRs, the product with the whole tensor, and the trim."""
+        trim = _trim_cost(count * width, width, rank, traits.eigen_cost)
+        return length * (steps * traits.qr_cost * width**2 + count * (width + _PASS_COST)) + trim
+
+    def whole_or_sampled(
+        iterate: Iterate, width: int, fixed: float, each: float
+    ) -> Iterator[Sketch]:
+        """`each` is the cost for an element of what is iterated on."""
+        yield Sketch(mode, rank, width, iterate, False, fixed + length * count * each)
         if operand.can_sample:
-            sample = _FIBRES_PER_COLUMN * width * length * (each + 4 * _PASS_COST)
-            sketches.append(Sketch(*route, True, cost + sample + volume * _PASS_COST))
-    return min(sketches, key=lambda sketch: sketch.cost)
+            sample = _FIBRES_PER_COLUMN * width * (each + 4 * _PASS_COST) + count * _PASS_COST
+            yield Sketch(mode, rank, width, iterate, True, fixed + length * sample)
+
+    width = width_with(_STORED_EXTRA if operand.costly_to_read else _POWER_EXTRA)
+    each = 2 * POWER_STEPS * (width + _PASS_COST)
+    yield from whole_or_sampled(Iteration.on_tensor, width, closing(width, POWER_STEPS), each)
+    if not operand.can_sample:  # so a Gram matrix is not at hand, or the tensor dear to read again
+        return
+    width = width_with(_GRAM_EXTRA)
+    fixed = closing(width, GRAM_STEPS) + (GRAM_STEPS + 1) * length**2 * (width + _PASS_COST)
+    yield from whole_or_sampled(Iteration.on_gram, width, fixed, length / 2 + _PASS_COST)
+    if count < length:
+        cost = closing(width, 1) + _trim_cost(length * count, count, width, traits.eigen_cost)
+        yield Sketch(mode, rank, width, Iteration.on_fibres, False, cost)
 
 
 def kronecker_basis(

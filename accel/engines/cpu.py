@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from accel.devices import Device
 from accel.engines.arrays import ArrayEngine, around
-from accel.engines.protocol import Traits
+from accel.engines.protocol import Traits, resized
 from accel.linalg import gram_eigenvectors, orthonormal_columns
 
 Array = NDArray[np.floating]
+
+_THIN_SLICE = 8  # with fewer columns, as of colours, slices multiply faster joined than one by one
 
 
 class NumpyEngine(ArrayEngine):
@@ -28,6 +30,17 @@ class NumpyEngine(ArrayEngine):
 
     def download(self, tensor: Array) -> Array:
         return tensor
+
+    def mode_product(self, tensor: Array, factor: Array, mode: int) -> Array:
+        view = around(tensor, mode)
+        before, length, after = view.shape
+        if before == 1 or not 1 < after < _THIN_SLICE:
+            return super().mode_product(tensor, factor, mode)
+        product = np.empty((before, factor.shape[1], after), tensor.dtype)
+        for part in self._spans(before, length * after):
+            rows = view[part].swapaxes(1, 2).reshape(-1, length) @ factor
+            product[part] = rows.reshape(-1, after, factor.shape[1]).swapaxes(1, 2)
+        return product.reshape(resized(tensor.shape, mode, factor.shape[1]))
 
     def squared_norm(self, tensor: Array) -> Array:
         return super().squared_norm(tensor.ravel("K"))  # a sample may be a transposed view

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import accel
 from accel import ranges
+from accel.engines.cpu import NumpyEngine
 from accel.operand import Resident
 from tests.accel.reference import (
     assert_near_exact,
@@ -76,6 +77,8 @@ def test_error_is_near_the_exact_one(name, order, draws):
         ((3, 400, 300), (3, 12, 12)),
         ((40, 30, 20, 25), (10, 20, 5, 6)),
         ((128, 128, 30), (64, 64, 17)),
+        ((10, 2000, 10), (10, 12, 5)),
+        ((300, 200, 3), (60, 50, 2)),
     ],
 )
 def test_other_shapes_are_near_exact(shape, ranks):
@@ -92,6 +95,49 @@ def test_a_plateau_behind_the_rank(shape, weaker):
     x = tensorly.cp_to_tensor((weights, terms)).astype(np.float32)
     best = np.linalg.norm(weights[32:]) / np.linalg.norm(weights)
     assert true_error(x, accel.rhosvd(x, 32)) < 1.02 * best
+
+
+@pytest.mark.parametrize(
+    ("shape", "terms", "offset", "noise", "dtype", "ranks"),
+    [
+        ((4, 2, 8, 116), 1, 1000, 0.05, "f8", (4, 2, 5, 29)),  # the order of the modes matters
+        ((585, 48, 10), 20, 30, 0, "f8", (3, 16, 3)),  # a sketch far wider than its rank
+        ((12, 112, 380), 300, 1000, 0.001, "f4", (12, 42, 68)),  # flat, and lost in a Gram matrix
+    ],
+)
+def test_flat_spectra_on_an_offset(shape, terms, offset, noise, dtype, ranks):
+    rng = np.random.default_rng(0)
+    x = tensorly.cp_to_tensor((None, [rng.normal(size=(length, terms)) for length in shape]))
+    x = np.asarray(x / x.std() + offset + noise * rng.normal(size=shape), dtype, order="F")
+    assert_near_exact(x, accel.rhosvd(x, ranks), ranks)
+
+
+@pytest.mark.parametrize("options", [{"ranks": 16}, {"tol": 1e-9}])
+@pytest.mark.parametrize("shape", [(600, 500), (2000, 20), (400, 60, 50)])
+def test_rounding_is_no_reason_to_widen_a_sketch(monkeypatch, shape, options):
+    widths, orthonormalise = [], NumpyEngine.orthonormalise
+    monkeypatch.setattr(
+        NumpyEngine,
+        "orthonormalise",
+        lambda engine, matrix: widths.append(matrix.shape[1]) or orthonormalise(engine, matrix),
+    )
+    x = tensorly.random.random_cp(shape, 5, full=True, random_state=0)
+    assert true_error(x, accel.rhosvd(x, **options)) < 1e-13
+    assert max(widths) <= 48
+
+
+@given(
+    st.sampled_from([(124, 48, 26), (7, 203, 232), (86, 233, 4)]),
+    st.sampled_from(["f4", "f8"]),
+    st.floats(5, 9),
+    st.floats(0.6, 1),
+)
+def test_a_tolerance_holds_within_noise_that_a_gram_matrix_barely_resolves(
+    shape, dtype, exponent, share
+):
+    noise = np.sqrt(np.finfo(dtype).eps * np.exp(exponent), dtype=float)
+    x = np.random.default_rng(0).normal(1.3, 1.3 * noise, shape).astype(dtype)
+    assert true_error(x, accel.rhosvd(x, tol=share * noise)) <= share * noise
 
 
 def test_the_check_on_a_sample_is_what_finds_hidden_fibres(monkeypatch, draws):
