@@ -17,11 +17,11 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from fpga_tables import PAPER_RANKS, PAPER_SHAPE
+from core import exact_hosvd, relative_error
+from fpga_paper import ALLOWED_RATIO, PAPER_RANKS, paper_crop
 from masks import frames_of, score
 from processes import installed
 from reporting import write_table
-from rtl_accuracy import ALLOWED_RATIO, exact_error
 
 import mri
 
@@ -39,20 +39,14 @@ def run(command: str, device: str, *arguments: str | Path) -> float:
 
 
 def score_scan(path: Path, device: str, folder: Path) -> dict[str, Any]:
-    image: Any = nibabel.load(path)
-    if any(have < need for have, need in zip(image.shape, PAPER_SHAPE, strict=False)):
-        raise SystemExit(f"{path} is smaller than {PAPER_SHAPE}")
-    box = [
-        slice((n - m) // 2, (n + m) // 2) for n, m in zip(image.shape, PAPER_SHAPE, strict=False)
-    ]
-    voxels = image.dataobj.get_unscaled()[(*box, *[0] * (image.ndim - 3))]
+    voxels = paper_crop(path)
     crop, archive = folder / "crop.nii", folder / "crop.tkr"
-    nibabel.save(nibabel.Nifti1Image(voxels, image.affine), crop)
+    nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), crop)
     ranks = ",".join(map(str, PAPER_RANKS))
     seconds = run("mri-compress", device, crop, "-o", archive, "--ranks", ranks)
     tensor = voxels.astype(np.float64)
     error = float(np.linalg.norm(mri.load(archive).get_fdata() - tensor) / np.linalg.norm(tensor))
-    exact = exact_error(tensor, PAPER_RANKS)
+    exact = relative_error(tensor, *exact_hosvd(tensor, PAPER_RANKS))
     row = {"scan": path.name, "error": error, "exact": exact, "ratio": error / exact}
     return row | {"seconds": seconds, "passes": error <= ALLOWED_RATIO * exact}
 

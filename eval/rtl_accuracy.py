@@ -11,51 +11,35 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import nibabel
-import numpy as np
-from numpy.typing import NDArray
+from core import exact_hosvd, relative_error
+from fpga_paper import ALLOWED_RATIO, PAPER_RANKS, stored_values
 from reporting import write_table
 from rtl_modelled import ModelledDesign
 
 import accel
+from accel.fpga.device import FpgaDevice
 from accel.fpga.opening import open_simulated
 from accel.rtl.design import DESIGN
 
-RANKS = (64, 64, 17)  # a fourth mode keeps half its length
-ALLOWED_RATIO = 1.03
 
-
-def exact_error(tensor: NDArray[np.float64], ranks: tuple[int, ...]) -> float:
-    """Of the truncated HOSVD, in float64."""
-    core = tensor
-    for mode, rank in enumerate(ranks):
-        unfolding = np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-        factor = np.linalg.eigh(unfolding @ unfolding.T)[1][:, -rank:]
-        core = np.tensordot(core, factor, (0, 0))
-    return float(np.sqrt(1 - (np.linalg.norm(core) / np.linalg.norm(tensor)) ** 2))
-
-
-def score(path: Path, device: Any, tolerances: list[float]) -> dict[str, Any]:
-    image: Any = nibabel.load(path)
-    stored = np.asarray(image.dataobj.get_unscaled())
-    tensor = stored.astype(np.float64)
-
-    def error(**target: Any) -> float:
-        restored = accel.rhosvd(stored, device=device, **target).to_tensor()
-        return float(np.linalg.norm(tensor - restored) / np.linalg.norm(tensor))
-
-    ranks = (*map(min, RANKS, stored.shape), *(length // 2 for length in stored.shape[3:]))
-    cycles = device.driver.cycles
-    found, exact = error(ranks=ranks), exact_error(tensor, ranks)
-    row = {"scan": path.name, "cycles": device.driver.cycles - cycles, "error": found}
-    row |= {"exact": exact, "ratio": found / exact}
-    passes = found <= ALLOWED_RATIO * exact
+def score(path: Path, device: FpgaDevice, tolerances: list[float]) -> dict[str, Any]:
+    """At the paper's ranks, and half the length of a fourth mode."""
+    voxels = stored_values(path)
+    ranks = (*map(min, PAPER_RANKS, voxels.shape), *(length // 2 for length in voxels.shape[3:]))
+    before = device.driver.cycles
+    error = relative_error(voxels, *accel.rhosvd(voxels, ranks, device=device))
+    exact = relative_error(voxels, *exact_hosvd(voxels, ranks))
+    row: dict[str, Any] = {"scan": path.name, "cycles": device.driver.cycles - before}
+    row |= {"error": error, "exact": exact, "ratio": error / exact}
+    passes = error <= ALLOWED_RATIO * exact
     for tol in tolerances:
         try:
-            row[f"tol {tol:g}"] = reached = error(tol=tol)
-            passes &= reached <= tol
+            reached = relative_error(voxels, *accel.rhosvd(voxels, tol=tol, device=device))
         except ValueError:
             row[f"tol {tol:g}"] = "refused"
+        else:
+            row[f"tol {tol:g}"] = reached
+            passes &= reached <= tol
     return row | {"passes": passes}
 
 

@@ -9,19 +9,22 @@ Times on the core are cycles at the board's assumed clock. The host's time is th
 
 import argparse
 import math
+import statistics
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
+from fpga_paper import PAPER_RANKS, PAPER_SHAPE, paper_crop
 from numpy.typing import NDArray
 from reporting import write_table
 from rtl_modelled import ModelledDesign
 from tensors import decaying
 
 import accel
-from accel.fpga.boards import BOARDS, SIMULATED_BOARD, Board
+from accel.fpga.boards import BOARDS, SIMULATED_BOARD
 from accel.fpga.device import FpgaDevice
 from accel.fpga.layout import REGISTERS, Control, Flag, Opcode
 from accel.fpga.opening import open_simulated
@@ -29,7 +32,7 @@ from accel.rtl.cycles import estimate
 from accel.rtl.design import DESIGN
 from accel.rtl.geometry import GEOMETRIES
 
-PAPER_SHAPE, PAPER_RANKS = (128, 128, 30), (64, 64, 17)
+REPEATS = 5
 Row = dict[str, Any]
 
 
@@ -39,9 +42,13 @@ class Probe:
     def __init__(self, device: FpgaDevice) -> None:
         self.simulator = device.driver.device.simulator
         device.driver.device.simulator = self
-        self.write = self.simulator.write
         self.seconds = 0.0  # of CPU time in the simulator
         self.counters: list[tuple[int, int]] = []  # cycles and busy cycles
+
+    def write(self, offset: int, value: int) -> None:
+        start = time.process_time()
+        self.simulator.write(offset, value)
+        self.seconds += time.process_time() - start
 
     def read(self, offset: int) -> int:
         start = time.process_time()
@@ -82,60 +89,65 @@ def command_rows(device: FpgaDevice, probe: Probe) -> list[Row]:
 
 def paper_tensor(scan: Path | None) -> NDArray[Any]:
     """The middle of a scan, or without one a 12-bit synthetic tensor."""
-    if scan is None:
-        tensor = decaying(PAPER_SHAPE)
-        return np.rint((tensor - tensor.min()) * (4095 / np.ptp(tensor))).astype(np.int16)
-    image: Any = nibabel.load(scan)
-    middle = zip(image.shape, PAPER_SHAPE, strict=True)
-    box = tuple(slice((length - size) // 2, (length + size) // 2) for length, size in middle)
-    return np.asarray(image.dataobj.get_unscaled())[box].copy(order="K")
+    if scan is not None:
+        return paper_crop(scan)
+    tensor = decaying(PAPER_SHAPE)
+    return np.rint((tensor - tensor.min()) * (4095 / np.ptp(tensor))).astype(np.int16)
+
+
+def reconstruct(tucker: accel.Tucker, device: FpgaDevice) -> NDArray[Any]:
+    """On the core, as the paper does, starting with the mode that grows least."""
+    with device.engine(np.float32) as engine:
+        restored = engine.upload(tucker.core)
+        for mode in np.argsort(np.divide(tucker.shape, tucker.ranks)).tolist():
+            restored = engine.mode_product(restored, engine.upload(tucker.factors[mode].T), mode)
+        return engine.download(restored)
+
+
+def stage_row(work: Callable[[], object], device: FpgaDevice, probe: Probe) -> Row:
+    """The core's cycles and traffic, and the median of the host's CPU time."""
+    host_seconds = []
+    for _ in range(REPEATS):
+        traffic, cycles = probe.simulator.traffic, device.driver.cycles
+        start, probe.seconds = time.process_time(), 0.0
+        work()
+        host_seconds.append(time.process_time() - start - probe.seconds)
+    assert device.last_session is not None
+    cycles = device.driver.cycles - cycles
+    core, host = cycles / device.driver.board.clock_mhz / 1e6, statistics.median(host_seconds)
+    return {
+        "cycles": cycles,
+        "core_ms": 1e3 * core,
+        "host_ms": 1e3 * host,
+        "host_percent": 100 * host / (host + core),
+        "core_bytes_read": probe.simulator.traffic.bytes_read - traffic.bytes_read,
+        "core_bytes_written": probe.simulator.traffic.bytes_written - traffic.bytes_written,
+        "host_bytes_sent": device.last_session.bytes_written,
+        "host_bytes_fetched": device.last_session.bytes_read,
+    }
 
 
 def paper(options: argparse.Namespace) -> None:
-    tensor, device = paper_tensor(options.scan), open_simulated(DESIGN, options.board)
+    tensor, device = paper_tensor(options.scan), open_simulated(DESIGN, BOARDS[options.board])
     probe = Probe(device)
-    accel.rhosvd(tensor, PAPER_RANKS, device=device)  # imports, and first touches of memory
-
-    def measure(stage: str, work: Any) -> tuple[Any, Row]:
-        before, cycles = probe.simulator.traffic, device.driver.cycles
-        start, probe.seconds = time.process_time(), 0.0
-        result = work()
-        host = time.process_time() - start - probe.seconds
-        after, session = probe.simulator.traffic, device.last_session
-        assert session is not None
-        cycles = device.driver.cycles - cycles
-        core = cycles / options.board.clock_mhz / 1e6
+    tucker = accel.rhosvd(tensor, PAPER_RANKS, device=device)
+    stages: dict[str, tuple[Callable[[], object], NDArray[Any]]] = {
+        "decompose": (
+            partial(accel.rhosvd, tensor, PAPER_RANKS, device=device),
+            tucker.to_tensor(),
+        ),
+        "reconstruct": (partial(reconstruct, tucker, device), reconstruct(tucker, device)),
+    }
+    rows = []
+    for stage, (work, restored) in stages.items():
+        error = float(np.linalg.norm(restored - tensor) / np.linalg.norm(tensor))
+        rows.append({"stage": stage, **stage_row(work, device, probe), "error": error})
         write_table(command_rows(device, probe), options.out / f"rtl_paper_{stage}.tsv")
-        return result, {
-            "stage": stage,
-            "cycles": cycles,
-            "core_ms": 1e3 * core,
-            "host_ms": 1e3 * host,
-            "host_percent": 100 * host / (host + core),
-            "core_bytes_read": after.bytes_read - before.bytes_read,
-            "core_bytes_written": after.bytes_written - before.bytes_written,
-            "host_bytes_sent": session.bytes_written,
-            "host_bytes_fetched": session.bytes_read,
-        }
-
-    def reconstruct() -> NDArray[Any]:
-        with device.engine(np.float32) as engine:
-            restored = engine.upload(tucker.core)
-            for mode in np.argsort(np.divide(PAPER_SHAPE, PAPER_RANKS)).tolist():
-                restored = engine.mode_product(
-                    restored, engine.upload(tucker.factors[mode].T), mode
-                )
-            return engine.download(restored)
-
-    tucker, first = measure("decompose", lambda: accel.rhosvd(tensor, PAPER_RANKS, device=device))
-    restored, second = measure("reconstruct", reconstruct)
-    for row, result in ((first, tucker.to_tensor()), (second, restored)):
-        row["error"] = float(np.linalg.norm(result - tensor) / np.linalg.norm(tensor))
-    write_table([first, second], options.out / "rtl_paper.tsv")
+    write_table(rows, options.out / "rtl_paper.tsv")
 
 
 def cube(options: argparse.Namespace) -> None:
-    device = open_simulated(DESIGN, options.board)
+    device = open_simulated(DESIGN, BOARDS[options.board])
     probe = Probe(device)
     tucker = accel.rhosvd(decaying((256,) * 3), 32, device=device)
     write_table(command_rows(device, probe), options.out / "rtl_cube.tsv")
@@ -160,18 +172,12 @@ def modelled(options: argparse.Namespace) -> None:
     write_table(rows, options.out / "rtl_modelled.tsv")
 
 
-def _board(name: str) -> Board:
-    if name not in BOARDS:
-        raise argparse.ArgumentTypeError(f"use one of {', '.join(BOARDS)}")
-    return BOARDS[name]
-
-
 def main() -> None:
     cases = {case.__name__: case for case in (paper, cube, modelled)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--scan", type=Path, help="a scan of at least 128x128x30 voxels")
-    parser.add_argument("--board", type=_board, default=SIMULATED_BOARD, help="to simulate")
+    parser.add_argument("--board", choices=BOARDS, default=SIMULATED_BOARD.name, help="to simulate")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()
     cases[options.case](options)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+DEFAULT_CAPACITY = 128 << 20  # bytes of contiguous memory, as PYNQ's images boot
+
 
 @dataclass(frozen=True)
 class Board:
@@ -16,9 +18,6 @@ class Board:
     bram18: int
     uram: int
     lut: int
-    ports: int  # high-performance AXI ports into DDR
-    port_bytes: int  # a beat
-    bandwidth: float  # bytes a second that DDR can deliver over all ports, roughly
     clock_mhz: int  # what the Tcl asks for; no timing has been closed
 
     @property
@@ -40,9 +39,6 @@ BOARDS = {
             bram18=280,
             uram=0,
             lut=53_200,
-            ports=4,
-            port_bytes=8,
-            bandwidth=1.6e9,
             clock_mhz=100,
         ),
         Board(
@@ -56,9 +52,6 @@ BOARDS = {
             bram18=288,
             uram=64,
             lut=117_120,
-            ports=4,
-            port_bytes=16,
-            bandwidth=16e9,
             clock_mhz=200,
         ),
         Board(
@@ -72,9 +65,6 @@ BOARDS = {
             bram18=624,
             uram=96,
             lut=230_400,
-            ports=4,
-            port_bytes=16,
-            bandwidth=13e9,
             clock_mhz=200,
         ),
         Board(
@@ -88,9 +78,6 @@ BOARDS = {
             bram18=4_320,
             uram=960,
             lut=1_182_240,
-            ports=4,
-            port_bytes=64,
-            bandwidth=40e9,
             clock_mhz=200,
         ),
     )

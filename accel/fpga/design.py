@@ -34,6 +34,7 @@ class Design(ABC):
     name: str  # as `--core` takes it
     identity: Identity
     counts_cycles: bool
+    packager: str  # the shell command that runs `package.tcl`
 
     @property
     def top(self) -> str:
@@ -63,11 +64,6 @@ class Design(ABC):
         One of them is `package.tcl`, which `packager` runs in the export's folder to leave the
         core as an IP (of `ip_type`, with clock ap_clk and reset ap_rst_n) somewhere under ip/.
         """
-
-    @property
-    @abstractmethod
-    def packager(self) -> str:
-        """The shell command that runs `package.tcl`."""
 
 
 def ip_type(name: str) -> str:

@@ -1,34 +1,16 @@
 """A loaded core as a device of `accel.rhosvd`."""
 
-import fcntl
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pynq
 
 from accel.devices import Device
 from accel.engines.protocol import Engine
 from accel.fpga.driver import Driver
 from accel.fpga.session import Session
-
-
-@contextmanager
-def board_turn() -> Iterator[None]:
-    """Wait until no other thread or process is using the board, and keep them out.
-
-    The lock is on pynq's own folder, where it too keeps the state that all its users share.
-    """
-    folder = os.open(Path(pynq.__file__).parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
 
 
 class FpgaDevice(Device):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from accel.errors import DeviceError
 from accel.fpga.boards import BOARDS
 from accel.fpga.design import DESIGN_NAMES, ip_type, load_design
-from accel.fpga.layout import ALIGNMENT, REGISTERS, VERSION, Control, Opcode, Status
+from accel.fpga.layout import ALIGNMENT, COMMAND, REGISTERS, VERSION, Control, Opcode, Status
 
 # A list may take PATIENCE, and a second for each SLOWEST_RATE of work: far more than it needs.
 PATIENCE = 2.0  # seconds
@@ -19,7 +19,7 @@ SLOWEST_RATE = 2e7  # multiply-adds a second
 BUSY_WAIT = 0.05  # seconds of polling without a pause
 PAUSE = 1e-4  # seconds between later polls
 
-_REPLACED = "another bitstream has replaced the core; open the device again"
+REPLACED = "another bitstream has replaced the core; open the device again"
 _FAILURES: dict[int, str] = {
     Status.OK: "it stopped early, and gave no reason",
     Status.BAD_OPCODE: "it has no such command",
@@ -59,7 +59,7 @@ class Driver:
         try:
             self._overlay = pynq.Overlay(str(bitstream), device=device, download=False)
             instance, design_name = self._find_core(bitstream)
-            self._overlay.download()
+            self._download()
             self._core: CoreIP = getattr(self._overlay, instance)
         except DeviceError:
             raise
@@ -69,15 +69,11 @@ class Driver:
         self._signature = self._identify()
         self._check_signature(bitstream)
         self.board = next(b for b in BOARDS.values() if b.number == self._signature["board"])
-        self._capabilities = self._core.get("capabilities")
-
-    def has(self, opcode: Opcode) -> bool:
-        return bool(self._capabilities >> opcode & 1)
 
     def check_core(self) -> None:
         """Refuse to go on if another process has since loaded a different core."""
         if self._identify() != self._signature:
-            raise DeviceError(_REPLACED)
+            raise DeviceError(REPLACED)
 
     def register(self, name: str) -> int:
         return self._core.get(name)
@@ -98,8 +94,9 @@ class Driver:
         """Pass commands to the core through `buffer`, and wait until all have succeeded."""
         buffer[: commands.nbytes] = commands.view(np.uint8)
         buffer.flush()
-        self._execute(buffer.device_address, len(commands), work=sum(map(_work, commands)))
-        self.cycles += self._core.get("cycles")
+        self._execute(buffer.device_address, commands)
+        if self.design.counts_cycles:
+            self.cycles += self._core.get("cycles")
         status, completed = self._core.get("status"), self._core.get("completed")
         if status != Status.OK or completed != len(commands):
             failed = commands[min(completed, len(commands) - 1)]
@@ -107,6 +104,9 @@ class Driver:
             reason = _FAILURES.get(status, f"status {status}")
             name = Opcode(failed["opcode"]).name.lower()
             raise DeviceError(f"the FPGA core failed at {name} ({sizes}): {reason}")
+
+    def _download(self) -> None:
+        self._overlay.download()
 
     def _find_core(self, bitstream: Path) -> tuple[str, str]:
         for instance, description in self._overlay.ip_dict.items():
@@ -116,7 +116,7 @@ class Driver:
         raise DeviceError(f"{bitstream} holds no rhosvd core; build one with `rhosvd export`")
 
     def _identify(self) -> dict[str, int]:
-        self._execute(0, 0, work=0)  # an HLS core's outputs are valid only after a run
+        self._execute(0, np.zeros(0, COMMAND))  # an HLS core's outputs are valid only after a run
         return {name: self._core.get(name) for name in ("identity", "version", "board")}
 
     def _check_signature(self, bitstream: Path) -> None:
@@ -133,24 +133,31 @@ class Driver:
                     "build it again with `rhosvd export`"
                 )
 
-    def _execute(self, address: int, count: int, *, work: float) -> None:
-        if not self._overlay.is_loaded():
-            raise DeviceError(_REPLACED)
+    def _execute(self, address: int, commands: NDArray[np.void]) -> None:
         self._core.set("commands", address)
-        self._core.set("count", count)
+        self._core.set("count", len(commands))
         try:
             self._core.set("control", Control.START)
-            self._wait(self._slowdown * (PATIENCE + work / SLOWEST_RATE))
+            self._wait(commands)
         except BaseException:
-            # The core may still be writing to buffers that are about to be freed.
-            self._overlay.download()
+            self._reset()  # the core may still be writing to buffers that are about to be freed
             raise
 
-    def _wait(self, timeout: float) -> None:
+    def _reset(self) -> None:
+        try:
+            self._download()
+        except (OSError, RuntimeError) as error:
+            raise DeviceError(
+                f"the FPGA core did not finish, and pynq cannot reset it ({error}); "
+                "restart the board"
+            ) from error
+
+    def _wait(self, commands: NDArray[np.void]) -> None:
         start = time.monotonic()
+        timeout = self._slowdown * (PATIENCE + sum(map(_work, commands)) / SLOWEST_RATE)
         while True:
             waited = time.monotonic() - start  # before the poll, in case this process was paused
-            if self._core.get("control") & Control.DONE:
+            if self._core.get("control") & Control.DONE.value:
                 return
             if waited > timeout:
                 raise DeviceError(
@@ -166,8 +173,9 @@ def _work(command: np.void) -> float:
     outer, length, inner, width = (
         max(float(command[name]), 1) for name in ("outer", "length", "inner", "width")
     )
-    if command["opcode"] == Opcode.EIGENVECTORS:
+    opcode = int(command["opcode"])
+    if opcode == Opcode.EIGENVECTORS:
         return 20 * length**3
-    if command["opcode"] == Opcode.ORTHONORMALISE:
+    if opcode == Opcode.ORTHONORMALISE:
         return 4 * length * width**2
     return outer * inner * max(length, 16) * max(width, 16)

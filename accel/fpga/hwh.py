@@ -6,8 +6,8 @@ from accel.fpga.boards import Board
 from accel.fpga.design import Design, ip_type
 from accel.fpga.layout import REGISTER_SPACE, REGISTERS
 
-CONTROL_ADDRESS = 0xA000_0000
-PLL_MHZ = 1000  # of the simulated board's clock source
+_CONTROL_ADDRESS = 0xA000_0000
+_PLL_MHZ = 1000  # of the clock's source
 _AXI = "xilinx.com:interface:aximm:1.0"
 
 
@@ -38,7 +38,8 @@ def _add_processor(modules: Element, board: Board) -> None:
     for clock in range(4):
         for name, value in {
             f"PSU__FPGA_PL{clock}_ENABLE": int(clock == 0),
-            f"PSU__CRL_APB__PL{clock}_REF_CTRL__DIVISOR0": PLL_MHZ // board.clock_mhz,
+            f"PSU__CRL_APB__PL{clock}_REF_CTRL__ACT_FREQMHZ": board.clock_mhz,
+            f"PSU__CRL_APB__PL{clock}_REF_CTRL__DIVISOR0": _PLL_MHZ // board.clock_mhz,
             f"PSU__CRL_APB__PL{clock}_REF_CTRL__DIVISOR1": 1,
         }.items():
             SubElement(parameters, "PARAMETER", NAME=name, VALUE=str(value))
@@ -48,8 +49,8 @@ def _add_processor(modules: Element, board: Board) -> None:
         INSTANCE="core",
         ADDRESSBLOCK="Reg",
         MEMTYPE="REGISTER",
-        BASEVALUE=hex(CONTROL_ADDRESS),
-        HIGHVALUE=hex(CONTROL_ADDRESS + REGISTER_SPACE - 1),
+        BASEVALUE=hex(_CONTROL_ADDRESS),
+        HIGHVALUE=hex(_CONTROL_ADDRESS + REGISTER_SPACE - 1),
         MASTERBUSINTERFACE=port,
         SLAVEBUSINTERFACE="s_axi_control",
     )

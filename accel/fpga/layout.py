@@ -3,8 +3,11 @@
 The host puts a list of commands in memory, writes its address and length to the registers, and
 sets START. The core runs the commands in order, each seeing the results of those before it, and
 stops at the first that fails. Then it updates the read-only registers and sets DONE.
+The HLS core has no `cycles`, `busy` or `peak`, and the integer core has only the first two opcodes.
 """
 
+import math
+from collections.abc import Sequence
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
@@ -29,7 +32,9 @@ class Register(NamedTuple):
 REGISTERS = {
     register.name: register
     for register in (
-        Register("control", 0x00, 32, True, "start, done (cleared on read), idle and ready"),
+        Register(
+            "control", 0x00, 32, True, "bits 0 to 3: start, done (cleared on read), idle, ready"
+        ),
         Register("commands", 0x20, 64, True, "byte address of the command list"),
         Register("count", 0x30, 32, True, "number of commands; 0 only fills in the registers"),
         Register("identity", 0x38, 32, False, "which core this is"),
@@ -38,7 +43,7 @@ REGISTERS = {
         Register("capabilities", 0x60, 32, False, "bit n is set if the core has opcode n"),
         Register("status", 0x70, 32, False, "how the last list ended"),
         Register("completed", 0x80, 32, False, "commands of the last list that succeeded"),
-        Register("cycles", 0x90, 64, False, "clock cycles of the last list; 0 if not counted"),
+        Register("cycles", 0x90, 64, False, "clock cycles of the last list"),
         Register("busy", 0xA0, 64, False, "those of the cycles in which the array multiplied"),
         Register("peak", 0xB0, 32, False, "largest magnitude of the last command's int16 result"),
     )
@@ -69,44 +74,34 @@ class Status(IntEnum):
 
 
 class Opcode(IntEnum):
+    """Arrays are in C order. From one mode, a tensor of any order is (outer, length, inner)."""
+
+    # left (outer, length, inner) times right (length, width) gives result (outer, width, inner)
     MODE_PRODUCT = 1
+    # left (outer, length, inner) with right (outer, width, inner) gives result (length, width)
     CONTRACT = 2
+    # result (1) is the sum of squares of left (outer, length, inner)
     SQUARED_NORM = 3
+    # the same of left - right
     SQUARED_DISTANCE = 4
+    # result (length, width) is Q of left (length, width); extra is scratch of (width, length
+    # rounded up to a multiple of SCRATCH_ROW)
     ORTHONORMALISE = 5
+    # of left (length, length), extra (length) is the eigenvalues, largest first, and result
+    # (length, width) the first vectors
     EIGENVECTORS = 6
 
 
-# Arrays are in C order. A tensor of any order, seen from one mode, is (outer, length, inner).
-OPERATIONS = {
-    Opcode.MODE_PRODUCT: "left (outer, length, inner) times right (length, width) gives "
-    "result (outer, width, inner)",
-    Opcode.CONTRACT: "left (outer, length, inner) with right (outer, width, inner) gives "
-    "result (length, width); with flag 2 (integer core), what lies below its diagonal is undefined",
-    Opcode.SQUARED_NORM: "result (1) is the sum of squares of left (outer, length, inner)",
-    Opcode.SQUARED_DISTANCE: "result (1) is the sum of squares of left - right, both "
-    "(outer, length, inner)",
-    Opcode.ORTHONORMALISE: "result (length, width) is Q of left (length, width); extra is "
-    f"scratch of (width, length rounded up to a multiple of {SCRATCH_ROW})",
-    Opcode.EIGENVECTORS: "of left (length, length), extra (length) is the eigenvalues, largest "
-    "first, and result (length, width) the first vectors",
-}
-
-
 class Flag(IntFlag):
-    TRANSPOSED = 1  # the right operand of a mode product is stored as (width, length)
-    UPPER = 2  # a contraction may leave anything below its result's diagonal
+    TRANSPOSED = 1  # HLS core: the right operand of a mode product is stored as (width, length)
+    UPPER = 2  # integer core: a contraction may leave anything below its result's diagonal
 
 
 class ElementType(IntEnum):
     """Each is named as NumPy names it."""
 
     FLOAT32 = 0
-    INT8 = 1
-    UINT8 = 2
     INT16 = 3
-    UINT16 = 4
-    INT32 = 5
     INT64 = 6
 
 
@@ -142,3 +137,12 @@ COMMAND = np.dtype(
         "itemsize": COMMAND_BYTES,
     }
 )
+
+
+def seen_from(shape: Sequence[int], mode: int) -> dict[str, int]:
+    """The sizes that a command takes for one mode of a tensor."""
+    return {
+        "outer": math.prod(shape[:mode]),
+        "length": shape[mode],
+        "inner": math.prod(shape[mode + 1 :]),
+    }

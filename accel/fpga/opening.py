@@ -7,11 +7,12 @@ import warnings
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from accel.errors import DeviceError
-from accel.fpga.boards import SIMULATED_BOARD, Board
+from accel.fpga.boards import DEFAULT_CAPACITY, SIMULATED_BOARD, Board
 from accel.fpga.design import DESIGN_NAMES, Design, load_design
+from accel.fpga.extras import needing_extra
 
 if TYPE_CHECKING:
     from accel.fpga.device import FpgaDevice
@@ -23,7 +24,9 @@ def check_fpga(name: str) -> None:
     """Raise DeviceError if `fpga`, `hls-sim` or `rtl-sim` is unusable here. Loads no core."""
     _import_pynq(name)
     if name == "fpga":
-        _find_board()
+        from accel.fpga.attached import find_board
+
+        find_board()
     else:
         load_design(name.removesuffix("-sim")).check_simulator()
 
@@ -35,15 +38,14 @@ def open_fpga(name: str, bitstream: str | os.PathLike[str] | None = None) -> Fpg
         return open_simulated(load_design(name.removesuffix("-sim")))
     path = _check_bitstream(bitstream)
     check_fpga(name)
-    from accel.fpga.device import FpgaDevice, board_turn
-    from accel.fpga.driver import Driver
+    from accel.fpga.attached import BoardDriver, board_turn
+    from accel.fpga.device import FpgaDevice
 
-    load = partial(Driver, _find_board(), path, capacity=_contiguous_bytes())
-    return FpgaDevice(name, load, board_turn)
+    return FpgaDevice(name, partial(BoardDriver, path), board_turn)
 
 
 def open_simulated(
-    design: Design, board: Board = SIMULATED_BOARD, *, capacity: int = 128 << 20
+    design: Design, board: Board = SIMULATED_BOARD, *, capacity: int = DEFAULT_CAPACITY
 ) -> FpgaDevice:
     """A design on a simulated board that has `capacity` bytes of contiguous memory."""
     name = f"{design.name}-sim"
@@ -60,18 +62,12 @@ def open_simulated(
 
 def _import_pynq(name: str) -> None:
     extra = "rtl" if name == "rtl-sim" else "fpga"
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pynq's own use of deprecated packages
-            import_module("pynq")
-            import_module("pynq.lib")  # else imported by the first Overlay
+    with needing_extra(extra, f"the device {name}"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pynq's own use of deprecated packages
+        import_module("pynq")
+        import_module("pynq.lib")  # else imported by the first Overlay
         if name != "fpga":
             import_module("platformdirs")
-    except ImportError as error:
-        raise DeviceError(
-            f"the device {name} needs the {extra} extra ({error}); "
-            f"in a clone, pip install '.[{extra}]'"
-        ) from error
 
 
 def _check_bitstream(bitstream: str | os.PathLike[str] | None) -> Path:
@@ -85,25 +81,3 @@ def _check_bitstream(bitstream: str | os.PathLike[str] | None) -> Path:
     if not path.with_suffix(".hwh").is_file():
         raise DeviceError(f"the bitstream {bitstream} needs {path.stem}.hwh beside it")
     return path
-
-
-def _find_board() -> Any:
-    import pynq
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # says what the error below says
-            return pynq.Device.active_device
-    except RuntimeError as error:
-        raise DeviceError(
-            "pynq finds no FPGA board; on a board, run as root with XILINX_XRT set, "
-            "and elsewhere use hls-sim or rtl-sim"
-        ) from error
-
-
-def _contiguous_bytes() -> int:
-    """The size of the kernel's pool of contiguous memory, from which pynq allocates."""
-    for line in Path("/proc/meminfo").read_text().splitlines():
-        if line.startswith("CmaTotal:") and (kibibytes := int(line.split()[1])):
-            return kibibytes << 10
-    return 128 << 20  # PYNQ's default

@@ -17,7 +17,8 @@ from accel.fpga.layout import COMMAND, FIELDS, LONGEST_LIST, ElementType, Opcode
 if TYPE_CHECKING:
     from accel.fpga.driver import Driver
 
-_TYPE_FIELDS = {field.name for field in FIELDS if field.name.endswith("_type")}
+_BLANK = dict.fromkeys((field.name for field in FIELDS), 0)
+_ELEMENT_TYPES = {np.dtype(kind.name.lower()): kind for kind in ElementType}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +36,13 @@ class Session:
     def __init__(self, driver: Driver) -> None:
         self.board = driver.board
         self.capacity = driver.capacity
-        self.has = driver.has
         self.register = driver.register  # as the last list left it
         self.lists: list[NDArray[np.void]] = []  # all that have run
         self.bytes_written = 0
         self.bytes_read = 0
         self._driver = driver
         self._buffers: dict[int, Any] = {}  # by address
-        self._finalisers: list[weakref.finalize[Any, Any]] = []
-        self._queue: list[NDArray[np.void]] = []
+        self._queue: list[tuple[int, ...]] = []
         self._operands: list[DeviceArray] = []  # of the queue, kept alive until it has run
         self._list = self.empty((LONGEST_LIST,), COMMAND)
 
@@ -64,27 +63,26 @@ class Session:
         self.bytes_written += view.nbytes
         return array
 
-    def read(self, array: DeviceArray) -> NDArray[Any]:
-        """A copy on the host, once the queue has run."""
+    def read(self, array: DeviceArray, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        """A copy on the host, once the queue has run, cast as `astype` would."""
         self.run()
         self._buffers[array.address].invalidate()
-        values = self._view(array).copy()
-        self.bytes_read += values.nbytes
-        return values
+        view = self._view(array)
+        self.bytes_read += view.nbytes
+        return np.array(view, dtype)
 
     def submit(self, opcode: Opcode, **fields: DeviceArray | int) -> None:
         """Queue a command. An array fills in its address and, where there is one, its type."""
-        command = np.zeros((), COMMAND)
-        command["opcode"] = opcode
+        command = _BLANK | {"opcode": opcode}
         for name, value in fields.items():
             if isinstance(value, DeviceArray):
                 command[name] = value.address
-                if f"{name}_type" in _TYPE_FIELDS:
-                    command[f"{name}_type"] = ElementType[value.dtype.name.upper()]
+                if f"{name}_type" in command:
+                    command[f"{name}_type"] = _ELEMENT_TYPES[value.dtype]
                 self._operands.append(value)
             else:
                 command[name] = value
-        self._queue.append(command)
+        self._queue.append(tuple(command.values()))
         if len(self._queue) == LONGEST_LIST:
             self.run()
 
@@ -93,8 +91,7 @@ class Session:
         if not self._queue:
             return
         commands = np.zeros(len(self._queue), COMMAND)
-        for number, command in enumerate(self._queue):
-            commands[number] = command
+        commands[:] = self._queue
         try:
             self._driver.run(commands, self._buffers[self._list.address])
         finally:
@@ -106,8 +103,8 @@ class Session:
         """Drop what is queued, and free every buffer."""
         self._queue.clear()
         self._operands.clear()
-        for finaliser in self._finalisers:
-            finaliser()
+        for address in list(self._buffers):
+            _free(self._buffers, address)
 
     def _allocate(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -121,8 +118,7 @@ class Session:
             buffer = self._driver.allocate(size)
         array = DeviceArray(tuple(map(int, shape)), np.dtype(dtype), buffer.device_address)
         self._buffers[array.address] = buffer
-        self._finalisers = [finaliser for finaliser in self._finalisers if finaliser.alive]
-        self._finalisers.append(weakref.finalize(array, _free, self._buffers, array.address))
+        weakref.finalize(array, _free, self._buffers, array.address)
         return array
 
     def _view(self, array: DeviceArray) -> NDArray[Any]:
@@ -130,4 +126,5 @@ class Session:
 
 
 def _free(buffers: dict[int, Any], address: int) -> None:
-    buffers.pop(address).freebuffer()
+    if (buffer := buffers.pop(address, None)) is not None:  # else the session has closed
+        buffer.freebuffer()

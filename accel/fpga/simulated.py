@@ -1,4 +1,7 @@
-"""A pynq device whose fabric is a simulator. pynq itself runs unchanged on top of it."""
+"""A pynq device whose fabric is a simulator. pynq itself runs unchanged on top of it.
+
+The core's memory is apart from the host's, so a missed flush or invalidation gives a wrong answer.
+"""
 
 import math
 import tempfile
@@ -16,11 +19,10 @@ from pynqmetadata.frontends import Metadata
 
 from accel.fpga.boards import Board
 from accel.fpga.design import Design, Simulator
-from accel.fpga.hwh import CONTROL_ADDRESS, PLL_MHZ, handoff
-from accel.fpga.layout import ALIGNMENT, REGISTER_SPACE
+from accel.fpga.hwh import handoff
+from accel.fpga.layout import ALIGNMENT
 
 SLOWDOWN = 10  # how much longer than a board the driver waits for a simulator
-_IOPLL_CTRL = 0xFF5E_0020  # pynq reads its multiplier of 33.3 MHz, at bit 8, to set the clocks
 
 
 class SimulatedMemory:
@@ -47,17 +49,33 @@ class SimulatedMemory:
         del self.allocated[address]
 
 
-class SimulatedBoard(pynq.Device):
-    arch = "aarch64"
+class RegisterWindow:
+    """What pynq takes for an array of 32-bit words mapped over the core's registers."""
 
+    def __init__(self, board: "SimulatedBoard", first: int = 0) -> None:
+        self._board = board
+        self._first = first
+
+    def __getitem__(self, index: int | slice) -> "int | RegisterWindow":
+        if isinstance(index, slice):
+            return RegisterWindow(self._board, self._first + index.start)
+        return self._board.simulator.read(4 * (self._first + index))
+
+    def __setitem__(self, index: int, value: int) -> None:
+        self._board.simulator.write(4 * (self._first + index), int(value))
+
+    def view(self, dtype: DTypeLike) -> "RegisterWindow":
+        return self
+
+
+class SimulatedBoard(pynq.Device):
     def __init__(self, design: Design, board: Board, capacity: int) -> None:
         super().__init__(f"{design.name}-sim")
-        self.capabilities = {"REGISTER_RW": True}
+        self.capabilities = {"MEMORY_MAPPED": True}
         self.memory = SimulatedMemory(capacity)
         self.simulator: Simulator  # once a bitstream is downloaded
         self._design = design
         self._board = board
-        self._system_registers = {_IOPLL_CTRL: round(PLL_MHZ / 33.333) << 8}
 
     @contextmanager
     def bitstream(self) -> Iterator[Path]:
@@ -69,19 +87,17 @@ class SimulatedBoard(pynq.Device):
             yield path
 
     def get_bitfile_metadata(self, bitfile_name: str) -> RuntimeMetadataParser:
-        return RuntimeMetadataParser(Metadata(input=Path(bitfile_name).with_suffix(".hwh")))
+        parser = RuntimeMetadataParser(Metadata(input=Path(bitfile_name).with_suffix(".hwh")))
+        # pynq.Clocks stays with the first device that it serves, which must be a real one.
+        parser.clock_dict = {}
+        return parser
 
     def download(self, bitstream: pynq.Bitstream, parser: RuntimeMetadataParser) -> None:
         self.simulator = self._design.simulator(self._board, self.memory.contents)
         self.post_download(bitstream, parser, self.tag)
 
-    def read_registers(self, address: int, length: int) -> bytes:
-        words = [self._read_word(word) for word in range(address, address + length, 4)]
-        return np.array(words, "<u4").tobytes()
-
-    def write_registers(self, address: int, data: bytes) -> None:
-        for number, value in enumerate(np.frombuffer(data, "<u4").tolist()):
-            self._write_word(address + 4 * number, value)
+    def mmap(self, address: int, length: int) -> RegisterWindow:
+        return RegisterWindow(self)
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike, **_: Any) -> PynqBuffer:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -102,14 +118,3 @@ class SimulatedBoard(pynq.Device):
     def invalidate(self, bo: tuple[int, NDArray[np.uint8]], offset: int, _: int, size: int) -> None:
         address, cached = bo
         cached[offset:][:size] = self.memory.contents[address + offset :][:size]
-
-    def _read_word(self, address: int) -> int:
-        if 0 <= address - CONTROL_ADDRESS < REGISTER_SPACE:
-            return self.simulator.read(address - CONTROL_ADDRESS)
-        return self._system_registers.get(address, 0)
-
-    def _write_word(self, address: int, value: int) -> None:
-        if 0 <= address - CONTROL_ADDRESS < REGISTER_SPACE:
-            self.simulator.write(address - CONTROL_ADDRESS, value)
-        else:
-            self._system_registers[address] = value

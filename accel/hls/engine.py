@@ -1,12 +1,19 @@
-"""The float core's limits and costs."""
+"""The engine protocol as commands for the float core.
 
+Commands queue until the algorithm needs a number (an energy, or eigenvalues), so the tensor is sent
+once, products stay on the device, and the core is started once for a whole list.
+"""
+
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from accel.engines.protocol import Tensor, Traits
+from accel.engines.protocol import Tensor, Traits, resized
 from accel.errors import DeviceError
-from accel.fpga.engine import CoreEngine
+from accel.fpga.layout import SCRATCH_ROW, Flag, Opcode, seen_from
 from accel.fpga.session import Session
 from accel.hls import model
 from accel.hls.sizes import MAX_ELEMENTS, SIZES
@@ -15,9 +22,9 @@ from accel.hls.sizes import MAX_ELEMENTS, SIZES
 _TENSORS_IN_MEMORY = 6
 
 
-class HlsEngine(CoreEngine):
+class HlsEngine:
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        self.session = session
         self._sizes = SIZES[session.board.name]
 
     @cached_property
@@ -34,6 +41,38 @@ class HlsEngine(CoreEngine):
             qr_cost=model.qr_cycles(sizes, length, width) / (length * width**2) / cycles_each,
         )
 
+    def upload(self, array: Any) -> Tensor:
+        with np.errstate(over="ignore"):  # infinities show in the squared norm
+            return self.session.write(array, np.float32)
+
+    def download(self, tensor: Tensor) -> NDArray[np.floating]:
+        return self.session.read(tensor)
+
+    def mode_product(self, tensor: Tensor, factor: Tensor, mode: int) -> Tensor:
+        return self._multiply(tensor, factor, mode, factor.shape[1], Flag(0))
+
+    def contract(self, left: Tensor, right: Tensor, mode: int) -> Tensor:
+        width = right.shape[mode]
+        return self._compute(
+            Opcode.CONTRACT,
+            (left.shape[mode], width),
+            left=left,
+            right=right,
+            width=width,
+            **seen_from(left.shape, mode),
+        )
+
+    def squared_norm(self, tensor: Tensor) -> Tensor:
+        return self._compute(Opcode.SQUARED_NORM, (1,), left=tensor, **seen_from(tensor.shape, 0))
+
+    def squared_residual(
+        self, tensor: Tensor, reduced: Tensor, factor: Tensor, mode: int
+    ) -> Tensor:
+        restored = self._multiply(reduced, factor, mode, factor.shape[0], Flag.TRANSPOSED)
+        return self._compute(
+            Opcode.SQUARED_DISTANCE, (1,), left=tensor, right=restored, **seen_from(tensor.shape, 0)
+        )
+
     def orthonormalise(self, matrix: Tensor) -> Tensor:
         length, width = matrix.shape
         self._check_rank(width)
@@ -42,11 +81,46 @@ class HlsEngine(CoreEngine):
                 f"an axis of {length} is too long for the {self.session.board.title}'s HLS core, "
                 f"which takes up to {self._sizes.max_qr_length}; use the device cpu"
             )
-        return super().orthonormalise(matrix)
+        scratch = self.session.empty((width, -(-length // SCRATCH_ROW) * SCRATCH_ROW), np.float32)
+        return self._compute(
+            Opcode.ORTHONORMALISE,
+            matrix.shape,
+            left=matrix,
+            extra=scratch,
+            length=length,
+            width=width,
+        )
 
     def eigenvectors(self, gram: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        self._check_rank(gram.shape[0])
-        return super().eigenvectors(gram, count)
+        length = gram.shape[0]
+        self._check_rank(length)
+        values = self.session.empty((length,), np.float32)
+        return values, self._compute(
+            Opcode.EIGENVECTORS,
+            (length, count),
+            left=gram,
+            extra=values,
+            length=length,
+            width=count,
+        )
+
+    def _multiply(
+        self, tensor: Tensor, factor: Tensor, mode: int, width: int, flags: Flag
+    ) -> Tensor:
+        return self._compute(
+            Opcode.MODE_PRODUCT,
+            resized(tensor.shape, mode, width),
+            left=tensor,
+            right=factor,
+            width=width,
+            flags=flags,
+            **seen_from(tensor.shape, mode),
+        )
+
+    def _compute(self, opcode: Opcode, shape: Sequence[int], **fields: Any) -> Tensor:
+        result = self.session.empty(shape, np.float32)
+        self.session.submit(opcode, result=result, **fields)
+        return result
 
     def _check_rank(self, columns: int) -> None:
         limit = self._sizes.max_rank

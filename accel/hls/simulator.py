@@ -1,15 +1,14 @@
 """The core's C++, compiled with g++, behind the control register that Vitis would give it."""
 
-import ctypes
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.errors import DeviceError
 from accel.fpga.boards import Board
-from accel.fpga.cache import cached_file, run_compiler
+from accel.fpga.cache import cached_file
+from accel.fpga.compiler import load_library, run_compiler
 from accel.fpga.layout import REGISTER_SPACE, REGISTERS, Control
 from accel.hls.sources import cpp_sources
 
@@ -27,7 +26,7 @@ def compile_core(board: Board, name: str, arguments: Sequence[str]) -> Path:
             path.with_name(file_name).write_text(text, encoding="utf-8")
         run_compiler(command, path.parent)
 
-    return cached_file(name, [*command, *sources.values()], build)
+    return cached_file(name, [*command, *sources.values()], build, "compiling the simulator")
 
 
 class HlsSimulator:
@@ -35,10 +34,7 @@ class HlsSimulator:
 
     def __init__(self, board: Board, memory: NDArray[np.uint8]) -> None:
         path = compile_core(board, "rhosvd_hls.so", ["-O3", "-shared", "-fPIC", "simulation.cpp"])
-        try:
-            self._run = ctypes.CDLL(str(path)).run_core
-        except OSError as error:
-            raise DeviceError(f"cannot load the simulator ({error}); delete that file") from error
+        self._run = load_library(path).run_core
         self._memory = memory
         self._registers = np.zeros(REGISTER_SPACE // 4, np.uint32)
         self._started = False

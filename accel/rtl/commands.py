@@ -1,14 +1,18 @@
-"""The core's commands on integer arrays, whose last axis is padded with zeros to whole words."""
+"""The core's commands on integer arrays, whose last axis is padded with zeros to whole words.
+
+So `inner` is 1 or whole words. Operands are int16. A product's result is int16 or int64, and a
+contraction's is int64.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from accel.engines.protocol import resized
-from accel.fpga.engine import seen_from
-from accel.fpga.layout import Flag, Opcode
+from accel.fpga.layout import Flag, Opcode, seen_from
 from accel.fpga.session import DeviceArray, Session
 from accel.rtl.geometry import Geometry
 
@@ -35,8 +39,8 @@ class Commands:
             padded[..., : values.shape[-1]] = values
         return Padded(values.shape, self._session.write(padded))
 
-    def read(self, stored: Padded) -> NDArray[np.signedinteger]:
-        return self._session.read(stored.array)[..., : stored.shape[-1]]
+    def read(self, stored: Padded, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        return self._session.read(stored.array, dtype)[..., : stored.shape[-1]]
 
     def part(self, whole: Padded, start: int, shape: tuple[int, ...]) -> Padded:
         """A tensor that begins `start` stored values into another, valid while that one is held."""
@@ -63,7 +67,7 @@ class Commands:
         flags = Flag.UPPER if left is right else Flag(0)
         self._submit(Opcode.CONTRACT, left, right, result, mode, right.shape[mode], flags=flags)
         sums = self.read(result)
-        return np.triu(sums) + np.triu(sums, 1).T if flags else sums
+        return np.where(np.tri(len(sums), dtype=bool), sums.T, sums) if flags else sums
 
     def inner_product(self, left: Padded, right: Padded) -> int:
         """Exact: the trace of a contraction, with the values folded into rows of one tile."""

@@ -1,4 +1,8 @@
-"""The engine protocol on the integer core. Each tensor is int16 times one power of two."""
+"""The engine protocol on the integer core. Each tensor is int16 times one power of two.
+
+Contractions, and the product that yields the core, come back as exact int64 sums; only the products
+between are narrowed. Norms are traces of contractions. The host does QR and eigenproblems.
+"""
 
 import math
 from typing import Any
@@ -8,6 +12,7 @@ from numpy.typing import NDArray
 
 from accel.engines.protocol import Traits, resized
 from accel.fpga.session import Session
+from accel.linalg import gram_eigenvectors, orthonormal_columns
 from accel.rtl.commands import Commands
 from accel.rtl.geometry import Geometry
 from accel.rtl.products import Products
@@ -37,7 +42,7 @@ class IntegerEngine:
         return Handle(values.shape, values)
 
     def download(self, tensor: Handle) -> NDArray[np.floating]:
-        return self._values(tensor).astype(np.float32, order="C")
+        return self._values(tensor, np.float32).astype(np.float32, copy=tensor.values is not None)
 
     def mode_product(self, tensor: Handle, factor: Handle, mode: int) -> Handle:
         if tensor.is_small:
@@ -74,19 +79,20 @@ class IntegerEngine:
         return Handle.small(np.array([self._energy(whole) - twice_shared + self._energy(restored)]))
 
     def orthonormalise(self, matrix: Handle) -> Handle:
-        return Handle.small(np.linalg.qr(self._values(matrix).astype(np.float64))[0])
+        return Handle.small(orthonormal_columns(self._values(matrix).astype(np.float64)))
 
     def eigenvectors(self, gram: Handle, count: int) -> tuple[Handle, Handle]:
-        ascending, vectors = np.linalg.eigh(self._values(gram).astype(np.float64))
-        if (discarded := ascending[: len(ascending) - count].sum()) > 0:
-            self._products.expect_loss(math.sqrt(discarded / abs(ascending).sum()))
-        return Handle.small(ascending[::-1]), Handle.small(vectors[:, ::-1][:, :count])
+        values, vectors = gram_eigenvectors(self._values(gram))
+        if (discarded := values[count:].sum()) > 0:
+            self._products.expect_loss(math.sqrt(discarded / abs(values).sum()))
+        return Handle.small(values), Handle.small(vectors[:, :count])
 
-    def _values(self, tensor: Handle) -> NDArray[Any]:
+    def _values(self, tensor: Handle, dtype: type[np.floating] = np.float64) -> NDArray[Any]:
+        """As the host has them, or else fetched as `dtype`."""
         if tensor.values is not None:
             return tensor.values
         assert tensor.form is not None
-        return self._products.fetch(tensor.form)
+        return self._products.fetch(tensor.form, dtype)
 
     def _fixed(self, tensor: Handle, axes: tuple[int, ...] | None = None) -> Fixed:
         """In int16 on the device, with its modes in a given order if that matters."""

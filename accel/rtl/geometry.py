@@ -102,5 +102,3 @@ GEOMETRIES = {
     "zcu104": Geometry(8, 32, 32, 256, 128, depth=256, ways=2, address_bits=40),
     "xcvu9p": Geometry(32, 64, 64, 256, 256, depth=256, ways=2, address_bits=40),
 }
-# Routed on an ECP5.
-SMALL = Geometry(4, 4, 4, 32, 32, depth=32, ways=1, address_bits=28, max_length=1 << 20)

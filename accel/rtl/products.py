@@ -1,4 +1,9 @@
-"""Mode products in block floating point: into int16 for further work, or in full for the host."""
+"""Mode products in block floating point: into int16 for further work, or in full for the host.
+
+Each shift comes from a bound that cannot saturate. If that wasted bits that matter, the product is
+run again; if int16 is still too coarse, a download passes what was dropped through the last product
+as well.
+"""
 
 import math
 from typing import Any
@@ -7,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.engines.protocol import resized
-from accel.panels import scaled
 from accel.rtl.commands import Commands
-from accel.rtl.scaling import FULL_SCALE, scale, shift_for, squared_gain
+from accel.rtl.scaling import FULL_SCALE, Scaled, scale, shift_for, squared_gain
 from accel.rtl.tensors import Factor, Fixed, Product
 
 # Each product gathers more of a scan's energy into one entry, and so leaves fewer bits for the
@@ -33,14 +37,13 @@ class Products:
         self._allowance = max(self._allowance, _ALLOWANCE_OF_LOSS * error)
 
     def place(self, array: NDArray[Any], axes: tuple[int, ...]) -> Fixed:
-        values, exponent, peak, energy, noise = scale(array.transpose(axes))
-        return Fixed(self._commands.write(values), axes, exponent, peak, energy, True, noise)
+        return self._write(scale(array.transpose(axes)), axes)
 
     def place_factor(self, matrix: NDArray[Any]) -> Factor:
-        fixed = self.place(matrix, (0, 1))
-        rounded = np.rint(scaled(matrix.astype(np.float64), -fixed.exponent))
-        largest_sum = float(abs(rounded).sum(axis=0).max())
-        return Factor(fixed, rounded.astype(np.int16), largest_sum, squared_gain(rounded))
+        rounded = scale(matrix)
+        wide = rounded.values.astype(np.float64)
+        largest_sum = float(abs(wide).sum(axis=0).max())
+        return Factor(self._write(rounded, (0, 1)), rounded.values, largest_sum, squared_gain(wide))
 
     def narrow(self, product: Product, likely_peak: float | None = None) -> Fixed:
         """Run a product into int16, at a shift that saturates nothing and wastes little.
@@ -81,42 +84,50 @@ class Products:
             origin=product if harmed and affordable else None,
         )
 
-    def fetch(self, form: Fixed | Product) -> NDArray[np.float64]:
+    def fetch(self, form: Fixed | Product, dtype: type[np.floating]) -> NDArray[np.floating]:
         """The values on the host, with the modes in their own order."""
         if isinstance(form, Fixed):
-            return self._read(form) if form.origin is None else self.fetch(form.origin)
+            return self.fetch(form.origin, dtype) if form.origin else self._read(form, dtype)
         source = form.source
-        values = self._wide(form)
+        values = self._wide(form, dtype)
         if source.origin is not None:
-            dropped = self.place(self.fetch(source) - self._read(source), source.axes)
-            values += self._wide(Product(dropped, form.factor, form.mode))
+            dropped = self.fetch(source, np.float64) - self._read(source, np.float64)
+            rest = Product(self.place(dropped, source.axes), form.factor, form.mode)
+            values += self._wide(rest, dtype)
         return values
 
-    def _read(self, fixed: Fixed) -> NDArray[np.float64]:
-        return _real(self._commands.read(fixed.stored), fixed.exponent, fixed.axes)
+    def _write(self, rounded: Scaled, axes: tuple[int, ...]) -> Fixed:
+        values, exponent, peak, energy, noise = rounded
+        return Fixed(self._commands.write(values), axes, exponent, peak, energy, True, noise)
 
-    def _wide(self, product: Product) -> NDArray[np.float64]:
+    def _read(self, fixed: Fixed, dtype: type[np.floating]) -> NDArray[np.floating]:
+        return _unscaled(self._commands.read(fixed.stored, dtype), fixed.exponent, fixed.axes)
+
+    def _wide(self, product: Product, dtype: type[np.floating]) -> NDArray[np.floating]:
         """A product's exact sums, for as many slabs and factor columns at a time as fit."""
         commands, axis = self._commands, product.axis
-        source, factor = product.source.stored, product.factor.integers
-        (length, width), slab = factor.shape, source.shape[axis:]
+        source, factor = product.source.stored, product.factor
+        (length, width), slab = factor.integers.shape, source.shape[axis:]
         outer, slab_size = math.prod(source.shape[:axis]), math.prod(source.array.shape[axis:])
         slabs = max(1, self._max_wide // slab_size)
         columns = max(1, self._max_wide * length // slab_size)
-        sums = np.empty((outer, width, *slab[1:]))
+        sums, whole = np.empty((outer, width, *slab[1:]), dtype), factor.fixed.stored
         for column in range(0, width, columns):
-            piece = commands.write(factor[:, column : column + columns])
+            span = slice(column, column + columns)
+            piece = commands.write(factor.integers[:, span]) if columns < width else whole
             for first in range(0, outer, slabs):
                 part = commands.part(source, first * slab_size, (min(slabs, outer - first), *slab))
-                sums[first : first + slabs, column : column + columns] = commands.read(
-                    commands.mode_product(part, piece, 1, 0, np.int64)
-                )
+                result = commands.mode_product(part, piece, 1, 0, np.int64)
+                sums[first : first + slabs, span] = commands.read(result, dtype)
+                del result  # so that the next has its room
         shape = resized(source.shape, axis, width)
-        return _real(sums.reshape(shape), product.exponent, product.source.axes)
+        return _unscaled(sums.reshape(shape), product.exponent, product.source.axes)
 
     def _shift(self, peak: float) -> int:
         return min(max(shift_for(peak), 0), self._max_shift)
 
 
-def _real(integers: NDArray[Any], exponent: int, axes: tuple[int, ...]) -> NDArray[np.float64]:
-    return scaled(integers.astype(np.float64, copy=False), exponent).transpose(np.argsort(axes))
+def _unscaled(values: NDArray[Any], exponent: int, axes: tuple[int, ...]) -> NDArray[np.floating]:
+    """In place: a fresh array of a tensor's size costs more than the arithmetic on it."""
+    values *= np.ldexp(values.dtype.type(1), exponent)
+    return values.transpose(np.argsort(axes))

@@ -1,6 +1,5 @@
 """The cycle-accurate simulation, seen from the core's control port."""
 
-import ctypes
 import weakref
 from ctypes import POINTER, c_char_p, c_uint32, c_uint64, c_void_p
 from dataclasses import astuple
@@ -11,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.errors import DeviceError
+from accel.fpga.compiler import load_library
 from accel.fpga.layout import REGISTERS, Control
 from accel.rtl.memory import Conditions
 
 _SLICE = 8192  # cycles that a poll of `control` may run, between looks at the clock and Ctrl-C
+_AT_REST = int(Control.DONE | Control.IDLE)
 _FUNCTIONS = {
     "create": (c_void_p, [c_void_p, c_uint64, POINTER(c_uint64)]),
     "destroy": (None, [c_void_p]),
@@ -35,7 +36,7 @@ class Traffic(NamedTuple):
 
 class RtlSimulator:
     def __init__(self, library: Path, memory: NDArray[np.uint8], conditions: Conditions) -> None:
-        self._library = ctypes.CDLL(str(library))
+        self._library = load_library(library)
         for name, (result, arguments) in _FUNCTIONS.items():
             function = getattr(self._library, name)
             function.restype, function.argtypes = result, arguments
@@ -52,7 +53,7 @@ class RtlSimulator:
 
     def read(self, offset: int) -> int:
         cycles = _SLICE if offset == REGISTERS["control"].offset else 0
-        value = self._library.watch(self._handle, offset, Control.DONE | Control.IDLE, cycles)
+        value = self._library.watch(self._handle, offset, _AT_REST, cycles)
         self._check()
         return value
 

@@ -13,7 +13,8 @@ import mri
 import mri.cli
 from accel.fpga.driver import Driver
 from accel.fpga.layout import Opcode
-from tests.accel.fpga.cases import decaying, exact_error
+from tests.accel.fpga.cases import decaying
+from tests.accel.reference import exact_error
 
 pytestmark = pytest.mark.fpga
 

@@ -11,14 +11,12 @@ from pynq.buffer import PynqBuffer
 import accel
 from accel.errors import DeviceError
 from accel.fpga import driver
-from accel.fpga.layout import LONGEST_LIST, REGISTERS, Control, Identity, Opcode, Status
+from accel.fpga.layout import LONGEST_LIST, REGISTERS, Control, Identity, Status
 from accel.fpga.opening import open_simulated
 from accel.hls.design import DESIGN, HlsDesign
-from tests.accel.fpga.cases import decaying, error_of, exact_error
+from tests.accel.fpga.cases import TENSOR, decomposes
 
 pytestmark = pytest.mark.fpga
-
-TENSOR = decaying((300, 9, 8))
 
 
 class Tampered(HlsDesign):
@@ -47,11 +45,6 @@ class Tampered(HlsDesign):
 
 def allocated(device):
     return device.driver.device.memory.allocated
-
-
-def decomposes(device):
-    result = accel.rhosvd(TENSOR, 4, device=device)
-    return error_of(TENSOR, result) < 1.03 * exact_error(TENSOR, (4, 4, 4))
 
 
 def test_pynq_binds_the_driver_and_reads_the_registers_from_the_hwh():
@@ -175,11 +168,17 @@ def test_any_type_and_strides_are_uploaded():
             assert np.array_equal(engine.download(engine.upload(array)), array)
 
 
-def test_the_host_does_the_small_problems_of_a_core_without_them():
-    small = {Opcode.ORTHONORMALISE, Opcode.EIGENVECTORS}
-    device = open_simulated(Tampered(capabilities=sum(1 << op for op in set(Opcode) - small)))
-    assert decomposes(device)
-    assert not small & {op for commands in device.last_session.lists for op in commands["opcode"]}
+def test_a_reset_that_fails_is_one_clear_error(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("buffers still allocated")
+
+    monkeypatch.setattr(driver, "PATIENCE", 0.001)
+    design = Tampered()
+    device = open_simulated(design)
+    design.forced = {"control": Control.START}
+    monkeypatch.setattr(device.driver.device, "download", refuse)
+    with pytest.raises(DeviceError, match=r"cannot reset it \(buffers still allocated\)"):
+        decomposes(device)
 
 
 def test_threads_take_turns_at_one_device():

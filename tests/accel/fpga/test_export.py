@@ -1,6 +1,7 @@
 """`rhosvd export`. The scripts run in a real Tcl, with stand-ins for AMD's commands."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -53,7 +54,9 @@ def test_the_block_design_joins_every_port_clock_and_reset(tmp_path, board):
     assert "rhosvd_hls.bit and rhosvd_hls.hwh" in export(tmp_path, board=board).stdout
     calls, errors = run_tcl(tmp_path, "bitstream.tcl")
     assert not errors
-    assert calls[0][-1] == BOARDS[board].part
+    commands = [call[0] for call in calls]
+    assert commands.index("set_param") < commands.index("create_project")  # of the board store
+    assert calls[commands.index("create_project")][-1] == BOARDS[board].part
     buses = [pin for call in calls if call[0] == "connect_bd_intf_net" for pin in call[1:]]
     sinks = [call[2] for call in calls if call[0] == "connect_bd_net"]
     assert len({*buses}) == len(buses) and len({*sinks}) == len(sinks)
@@ -64,6 +67,34 @@ def test_the_block_design_joins_every_port_clock_and_reset(tmp_path, board):
     needed = {f"{link}/{pin}" for link in links for pin in ("aclk", "aresetn")}
     assert {*sinks} >= needed | {"core/ap_clk", "core/ap_rst_n"}
     assert [call[-1] for call in calls if call[0] == "file"] == ["rhosvd_hls.bit", "rhosvd_hls.hwh"]
+
+
+def test_a_lower_clock_at_the_head_of_the_script_reaches_the_processor(tmp_path):
+    export(tmp_path)
+    script = tmp_path / "bitstream.tcl"
+    script.write_text(script.read_text().replace("set clock_mhz 200", "set clock_mhz 150"))
+    calls, _ = run_tcl(tmp_path, script.name)
+    words = next(call[2] for call in calls if call[:2] == ["set_property", "-dict"]).split()
+    settings = dict(zip(words[::2], words[1::2], strict=True))
+    assert settings["CONFIG.PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ"] == "150"
+    assert all(name.startswith("CONFIG.PSU__") for name in settings)
+
+
+def test_the_build_names_a_missing_tool_before_it_runs_any(tmp_path):
+    export(tmp_path)
+    (tools := tmp_path / "tools").mkdir()
+    (tools / "dirname").symlink_to(shutil.which("dirname"))
+
+    def build_with(tool):
+        (tools / tool).symlink_to(shutil.which("echo"))
+        command = ["/bin/sh", tmp_path / "build.sh"]
+        return subprocess.run(command, env={"PATH": str(tools)}, capture_output=True, text=True)
+
+    refused = build_with("vitis-run")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert refused.stderr.startswith("vivado is not on PATH")
+    ran = build_with("vivado").stdout
+    assert ran == "--mode hls --tcl package.tcl\n-mode batch -source bitstream.tcl\n"
 
 
 def test_a_build_that_misses_timing_gives_no_bitstream(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from fpga_tables import tables
 
-from accel.fpga.layout import COMMAND_BYTES, FIELDS, OPERATIONS, REGISTERS, Opcode
+from accel.fpga.layout import COMMAND_BYTES, FIELDS, REGISTERS
 
 pytestmark = pytest.mark.fpga
 
@@ -26,7 +26,6 @@ def test_fields_are_aligned_and_apart():
     for field, end in zip(FIELDS, ends, strict=True):
         size = np.dtype(field.dtype).itemsize
         assert size in (4, 8) and field.offset % size == 0 and field.offset + size <= end
-    assert OPERATIONS.keys() == set(Opcode)
 
 
 def test_the_page_has_the_generated_tables():

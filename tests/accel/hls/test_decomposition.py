@@ -14,7 +14,8 @@ from accel.fpga.opening import open_simulated
 from accel.hls import model
 from accel.hls.design import DESIGN
 from accel.hls.sizes import SIZES
-from tests.accel.fpga.cases import decaying, error_of, exact_error
+from tests.accel.fpga.cases import decaying
+from tests.accel.reference import exact_error, true_error
 
 pytestmark = pytest.mark.fpga
 
@@ -35,8 +36,8 @@ def opcodes(device):
 def test_error_is_within_3_percent_of_the_exact_hosvd(device, shape, ranks):
     tensor = decaying(shape)
     result = accel.rhosvd(tensor, ranks, device=device)
-    assert error_of(tensor, result) < 1.03 * exact_error(tensor, ranks)
-    assert result.error == pytest.approx(error_of(tensor, result), rel=1e-3)
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, ranks)
+    assert result.error == pytest.approx(true_error(tensor, result), rel=1e-3)
 
 
 def test_the_tensor_is_sent_once_and_every_step_runs_on_the_core(device):
@@ -54,7 +55,7 @@ def test_a_tolerance_is_kept(device, tol):
     i = np.arange(1.0, 51)
     tensor = 1 / (i[:, None, None] + i[:, None] + i)
     result = accel.rhosvd(tensor, tol=tol, device=device)
-    assert error_of(tensor, result) <= tol
+    assert true_error(tensor, result) <= tol
     assert max(result.core.shape) < 10
 
 
@@ -63,7 +64,7 @@ def test_the_papers_algorithm(device):
     on_core, on_cpu = (
         accel.rhosvd(tensor, 9, method="kronecker", device=d) for d in (device, "cpu")
     )
-    assert error_of(tensor, on_core) == pytest.approx(error_of(tensor, on_cpu), rel=1e-3)
+    assert true_error(tensor, on_core) == pytest.approx(true_error(tensor, on_cpu), rel=1e-3)
 
 
 @pytest.mark.parametrize("goal", [{"ranks": (6, 5, 4)}, {"ranks": (70, 60, 50)}, {"tol": 1e-4}])
@@ -73,14 +74,14 @@ def test_a_tensor_beyond_contiguous_memory_goes_in_blocks(goal):
     assert 4 * tensor.size > small.driver.capacity
     result = accel.rhosvd(tensor, device=small, **goal)
     limit = goal.get("tol") or 1.03 * exact_error(tensor, goal["ranks"])
-    assert error_of(tensor, result) <= limit
+    assert true_error(tensor, result) <= limit
 
 
 @pytest.mark.parametrize("scale", [0, 1e-30, 1e13, 1e60])
 def test_any_magnitude(device, scale):
     tensor = decaying((300, 8, 7))
     core, factors = accel.rhosvd(tensor * scale, 3, device=device)
-    expected = np.linalg.norm(accel.rhosvd(tensor, 3).core) * scale
+    expected = float(np.linalg.norm(accel.rhosvd(tensor, 3, device=device).core)) * scale
     assert np.linalg.norm(core.astype(np.float64)) == pytest.approx(expected, rel=1e-3, abs=0)
     assert all(np.allclose(factor.T @ factor, np.eye(3), atol=1e-5) for factor in factors)
 
@@ -89,7 +90,7 @@ def test_the_highest_rank():
     small = open_simulated(DESIGN, BOARDS["pynq-z2"])
     tensor = decaying((200, 15, 15))
     result = accel.rhosvd(tensor, (128, 15, 15), device=small)
-    assert error_of(tensor, result) < 1.1 * exact_error(tensor, (128, 15, 15))
+    assert true_error(tensor, result) < 1.1 * exact_error(tensor, (128, 15, 15))
     for goal in ({"ranks": (129, 15, 15)}, {"tol": 1e-4}):
         with pytest.raises(DeviceError, match=r"core holds 128|a rank above 128"):
             accel.rhosvd(tensor, device=small, **goal)

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from accel.engines.protocol import resized
 from accel.errors import DeviceError
-from accel.fpga.engine import seen_from
-from accel.fpga.layout import Flag, Opcode
+from accel.fpga.layout import Flag, Opcode, seen_from
 from accel.rtl import model
 from accel.rtl.geometry import GEOMETRIES
 from tests.accel.rtl.cores import TINY, commands_on, open_core, random_integers

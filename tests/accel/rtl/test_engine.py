@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from rtl_modelled import ModelledDesign
+from tensorly.tenalg import mode_dot
 
 import accel
 from accel.errors import DeviceError
 from accel.fpga.opening import open_simulated
 from accel.rtl.scaling import scale
-from tests.accel.fpga.cases import decaying, error_of, exact_error, multiply
+from tests.accel.fpga.cases import decaying
+from tests.accel.reference import exact_error, true_error
 from tests.accel.rtl.cores import open_core
 
 pytestmark = pytest.mark.fpga
@@ -51,7 +53,7 @@ def test_the_papers_case_takes_under_a_million_cycles(modelled):
     tensor, ranks = scan_like((128, 128, 30)), (64, 64, 17)
     device = accel.open_device("rtl-sim")
     result = accel.rhosvd(tensor, ranks, device=device)
-    assert error_of(tensor, result) < 1.03 * exact_error(tensor.astype(float), ranks)
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, ranks)
     report = device.report()
     assert report["device"] == "rtl-sim"
     assert 100_000 < report["device_cycles"] < 1_000_000
@@ -69,8 +71,8 @@ def test_the_papers_case_takes_under_a_million_cycles(modelled):
 def test_any_order_and_layout(tiny, shape, ranks, order):
     tensor = np.asarray(decaying(shape), order=order)
     result = accel.rhosvd(tensor, ranks, device=tiny)
-    assert error_of(tensor, result) < 1.03 * exact_error(tensor, result.ranks)
-    assert result.error == pytest.approx(error_of(tensor, result), rel=0.01)
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, result.ranks)
+    assert result.error == pytest.approx(true_error(tensor, result), rel=0.01)
     for factor in result.factors:
         np.testing.assert_allclose(factor.T @ factor, np.eye(factor.shape[1]), atol=1e-6)
 
@@ -79,14 +81,14 @@ def test_any_order_and_layout(tiny, shape, ranks, order):
 def test_any_magnitude(tiny, size):
     tensor = decaying((9, 8, 7))
     core, factors = accel.rhosvd(tensor * size, 4, device=tiny)
-    found = error_of(tensor, (core.astype(np.float64) / size, factors))
+    found = true_error(tensor, (core.astype(np.float64) / size, factors))
     assert found < 1.03 * exact_error(tensor, (4, 4, 4))
 
 
 def test_the_papers_method(tiny):
     tensor = decaying((14, 12, 10))
     found, on_cpu = (
-        error_of(tensor, accel.rhosvd(tensor, 4, method="kronecker", device=device))
+        true_error(tensor, accel.rhosvd(tensor, 4, method="kronecker", device=device))
         for device in (tiny, "cpu")
     )
     assert found == pytest.approx(on_cpu, rel=0.01)
@@ -105,7 +107,7 @@ def test_a_tensor_beyond_memory_goes_through_in_panels():
     device = open_core(capacity=256 << 10)
     result = accel.rhosvd(tensor, ranks, device=device)
     assert device.last_session.bytes_written > 2 * tensor.nbytes
-    assert error_of(tensor, result) < 1.03 * exact_error(tensor.astype(float), ranks)
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, ranks)
 
 
 def test_a_tolerance_below_the_floor_is_refused_before_any_work(tiny):
@@ -119,14 +121,14 @@ def test_a_tolerance_below_the_floor_is_refused_before_any_work(tiny):
 def test_tolerances_are_met_though_one_entry_holds_the_cores_energy(modelled, shape, tol):
     tensor = np.random.default_rng(0).normal(2000, 100, shape).astype(np.int16)
     result = accel.rhosvd(tensor, tol=tol, device=modelled)
-    assert error_of(tensor, result) <= min(tol, 1.05 * result.error)
+    assert true_error(tensor, result) <= min(tol, 1.05 * result.error)
 
 
 def test_an_outlier_that_drowns_the_rest_is_counted_in_the_error(modelled):
     tensor = np.random.default_rng(0).uniform(-0.4, 0.4, (80, 80, 80))
     tensor[1, 2, 3] = 20_000
     result = accel.rhosvd(tensor, 2, device=modelled)
-    assert result.error == pytest.approx(error_of(tensor, result), rel=0.1)
+    assert result.error == pytest.approx(true_error(tensor, result), rel=0.1)
     with pytest.raises(ValueError, match="out of reach"):
         accel.rhosvd(tensor, tol=0.005, device=modelled)
 
@@ -136,10 +138,10 @@ def test_an_outlier_that_drowns_the_rest_is_counted_in_the_error(modelled):
 def test_the_residual_even_where_the_reconstruction_overshoots(tiny, mode, overshoot):
     tensor = decaying((9, 10, 3))
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(tensor.shape[mode], 2)))[0]
-    reduced = overshoot * multiply(tensor, basis.T, mode)
+    reduced = overshoot * mode_dot(tensor, basis.T, mode)
     with tiny.engine(np.float32) as engine:
         found = engine.squared_residual(*map(engine.upload, (tensor, reduced, basis)), mode)
-        expected = ((tensor - multiply(reduced, basis, mode)) ** 2).sum()
+        expected = ((tensor - mode_dot(reduced, basis, mode)) ** 2).sum()
         assert engine.download(found).item() == pytest.approx(expected, rel=1e-3)
 
 

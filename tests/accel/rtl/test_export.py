@@ -4,11 +4,11 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from rtl_area import xilinx_area
+from rtl_area import SMALL, xilinx_area
 
 from _appkit.hardware import main
 from accel.fpga.boards import BOARDS
-from accel.rtl.geometry import GEOMETRIES, SMALL
+from accel.rtl.geometry import GEOMETRIES
 from tests.accel.fpga.test_export import run_tcl
 
 pytestmark = pytest.mark.fpga
@@ -25,6 +25,7 @@ def test_the_export_joins_the_ports_that_its_verilog_has(tmp_path):
 
     calls, errors = run_tcl(tmp_path, "package.tcl")
     assert not errors
+    assert calls[0] == ["file", "delete", "-force", "ip"]  # so that it can be run again
     assert ["add_files", "-norecurse", "rhosvd_rtl.v"] in calls
     assert {call[2] for call in calls if call[0] == "ipx::associate_bus_interfaces"} == buses
 
@@ -32,6 +33,7 @@ def test_the_export_joins_the_ports_that_its_verilog_has(tmp_path):
     assert not errors
     pins = [pin for call in calls if call[0] == "connect_bd_intf_net" for pin in call[1:]]
     assert {pin.removeprefix("core/") for pin in pins if pin.startswith("core/")} == buses
+    assert {pin for pin in pins if "S_AXI_HP" in pin} == {"ps/S_AXI_HP0", "ps/S_AXI_HP2"}
     assert [call[-1] for call in calls if call[0] == "file"] == ["rhosvd_rtl.bit", "rhosvd_rtl.hwh"]
 
 
