@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +37,32 @@ def kernel(function: Callable[..., Any], /, **options: Any) -> Any:
     # The cache goes by this name.
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
     return numba.njit(**{"cache": True, "nogil": True, **options})(function)
+
+
+class _BareCache(caching.FunctionCache):
+    """Loads a kernel without first readying the compiler, which takes a third of a second and
+    imports SciPy. Kernels that allocate nothing call nothing that it would provide."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def outer(function: Callable[..., Any], **options: Any) -> Any:
+    """A kernel that allocates nothing. It counts no references, and compiles in half the time."""
+    compiled = kernel(function, _nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options)
+    compiled._cache = _BareCache(function)
+    return compiled
+
+
+def inner(function: Callable[..., Any], **options: Any) -> Any:
+    """The same, for one that only other kernels call."""
+    return outer(function, no_cpython_wrapper=True, **options)
+
+
+def inlined(function: Callable[..., Any], **options: Any) -> Any:
+    """The same, for one that does less work than a call would."""
+    return inner(function, forceinline=True, **options)
 
 
 @cache

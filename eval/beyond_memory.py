@@ -16,8 +16,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import tensors
-from core import RANK, exact_hosvd
+from core import RANK
 from numpy.typing import NDArray
+from references import exact_hosvd
 from reporting import write_table
 
 import accel

@@ -17,10 +17,10 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from core import exact_hosvd, relative_error
 from fpga_paper import ALLOWED_RATIO, PAPER_RANKS, paper_crop
 from masks import frames_of, score
 from processes import installed
+from references import exact_hosvd, relative_error
 from reporting import write_table
 
 import mri

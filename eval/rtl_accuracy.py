@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from core import exact_hosvd, relative_error
 from fpga_paper import ALLOWED_RATIO, PAPER_RANKS, stored_values
+from references import exact_hosvd, relative_error
 from reporting import write_table
 from rtl_modelled import ModelledDesign
 

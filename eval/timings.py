@@ -69,8 +69,8 @@ PEERS: dict[str, Command] = {
         "import nibabel as n; n.load('scan.nii.gz').to_filename('out/a.nii')"
     ),
     "Gram HOSVD": python(
-        f"import sys; sys.path.append({str(HERE)!r}); import core; {TENSOR}"
-        "core.gram_hosvd(x, (32,) * 3)"
+        f"import sys; sys.path.append({str(HERE)!r}); import references; {TENSOR}"
+        "references.gram_hosvd(x, (32,) * 3)"
     ),
 }
 
