@@ -53,7 +53,7 @@ def run_batch(
         for job, entry in zip(runnable, entries, strict=True)
     ]
     if scheduler:
-        results = workers.on_cluster(tasks, scheduler)
+        results = workers.on_cluster(tasks, scheduler, quiet=quiet)
     else:
         results = workers.in_processes(tasks, quiet=quiet) if parallel else workers.in_turn(tasks)
 
@@ -112,7 +112,7 @@ def find_clashes(jobs: Sequence[Job]) -> dict[int, InputError]:
                 )
     for indices in writers.values():
         for index in indices if len(indices) > 1 else ():
-            job, other = jobs[index], jobs[indices[indices[0] == index]].source
+            job, other = jobs[index], next(jobs[i].source for i in indices if i != index)
             clashes[index] = InputError(
                 f"{job.source} would share the output {job.target} with {other}; run them apart"
             )

@@ -7,6 +7,7 @@ as its result.
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -90,7 +91,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def on_cluster(tasks: Sequence[Task], address: str) -> Results:
+def on_cluster(tasks: Sequence[Task], address: str, *, quiet: bool) -> Results:
     """The scheduler gives a dead worker's tasks to another."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -101,6 +102,8 @@ def on_cluster(tasks: Sequence[Task], address: str) -> Results:
     except OSError:
         raise InputError(f"no Dask scheduler answers at {address}") from None
     with client:
+        if not quiet and not client.nthreads():  # as when SLURM has yet to start them
+            print(f"waiting for workers to join {address}", file=sys.stderr)
         futures = client.map(_on_one_thread, tasks, pure=False)
         indices = {future.key: index for index, future in enumerate(futures)}
         for future in as_completed(futures):

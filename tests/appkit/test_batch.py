@@ -12,7 +12,7 @@ import pytest
 from _appkit.batch import run_batch
 from _appkit.tree import walk
 from tests.appkit.jobs import jobs_for
-from tests.dask_cluster import wait_for
+from tests.dask_cluster import Cluster, wait_for
 
 
 @pytest.fixture
@@ -155,6 +155,26 @@ def test_a_dask_worker_dies_midway(study, dask_cluster):
     assert batch.returncode == 0
     assert_whole(study)
     assert run(study) == (0, 4, 0)
+
+
+@pytest.mark.cluster
+def test_a_cluster_with_no_worker_yet_says_so(study):
+    cluster = Cluster(study)
+    try:
+        with start(study, cluster.address) as batch:
+            notice = batch.stderr.readline()
+            cluster.add_worker()
+            batch.communicate(timeout=60)
+    finally:
+        cluster.stop()
+    assert b"waiting for workers" in notice
+    assert_whole(study)
+
+
+def test_a_mistyped_thread_count_is_named(study, monkeypatch):
+    monkeypatch.setenv("RHOSVD_THREADS", "two")
+    with pytest.raises(ValueError, match="RHOSVD_THREADS must be a whole number, not 'two'"):
+        run(study, parallel=True)
 
 
 def test_walk_follows_links_but_not_loops(study):
