@@ -51,8 +51,10 @@ def decompress(
         if envelope.header:
             with _open(partials[0]) as file:
                 file.write(envelope.header)
-        bar = progress_bar("restoring", opened.layout.voxel_bytes, "B", quiet=not progress)
-        with _open(partials[-1]) as file, bar:
+        with (
+            _open(partials[-1]) as file,
+            progress_bar("restoring", opened.layout.voxel_bytes, "B", quiet=not progress) as bar,
+        ):
             file.write(envelope.before)
             for voxels in stream_voxels(opened, decoder):
                 content = file_bytes(voxels)

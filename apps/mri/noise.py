@@ -14,8 +14,9 @@ coarse voxels they always do, so such a scan needs a fourth estimate, from its a
 
 The codec spreads its error evenly, so the level is also held near the noise of:
 
-- the quietest of up to 64 regions, as parallel imaging and the correction of a coil's profile make
-  noise vary. The error there is at most half of it, at which rounding is still unbiased;
+- the quietest of up to 64 blocks and 64 slabs, as parallel imaging, the correction of a coil's
+  profile and stitching make noise vary. The error there is at most half of it, at which rounding
+  is still unbiased;
 - the flattest of the dimmer voxels. In an angiogram only vessels count as tissue, all edges;
 - the air, with fine voxels. Anatomy can outweigh a low noise, but scanners also quieten the air.
 """
@@ -125,7 +126,9 @@ def _residuals(
     for index in indices:
         around = volumes[..., index].ravel("F").take(cells).astype(np.float64)
         scan.release()
-        values, detail = around[len(offsets) // 2], np.einsum("i,i...", weights, around)
+        values = around[len(offsets) // 2]
+        values[values == 0] = np.nan  # blanked, as by motion correction: no sample of the noise
+        detail = np.einsum("i,i...", weights, around)
         if len(offsets) > 1:
             yield "spatial", 0, detail
         for lag, (other_values, other_detail) in enumerate(earlier, 1):
@@ -137,27 +140,27 @@ def _residuals(
 
 def _quietest(scan: Scan, regions: np.ndarray) -> float:
     """The smallest estimate in any row of positions. Volumes are pooled, since rows are short."""
-    if regions.shape[1] < _MIN_REGION:
-        return math.inf
     count = scan.volumes.shape[3]
     indices = range(max(count - _REGION_VOLUMES, 0) // 2, count)[:_REGION_VOLUMES]
     pooled = defaultdict(list)
     for kind, lag, residual in _residuals(scan, indices, regions):
         pooled[kind, lag].append(residual)
     rows = (row for residuals in pooled.values() for row in np.hstack(residuals))
-    return min(map(_deviation, rows), default=math.inf)
+    filled = (row for row in rows if np.isfinite(row).sum() >= _MIN_REGION)
+    return min(map(_deviation, filled), default=math.inf)
 
 
 def _regions(centres: np.ndarray, shape: tuple[int, ...], voxel_size: np.ndarray) -> np.ndarray:
-    """The positions as equal rows, each a compact region: a half of a half, across its length."""
+    """Rows of positions: blocks, each a half of a half across its length, and as many slabs."""
     halvings = min(_REGION_HALVINGS, max(centres.size // _MIN_REGION, 1).bit_length() - 1)
-    regions = centres[None, : centres.size >> halvings << halvings]
+    slabs = centres[: centres.size >> halvings << halvings].reshape(1 << halvings, -1)
+    regions = slabs.reshape(1, -1)
     for _ in range(halvings):
         places = np.stack(np.unravel_index(regions, shape, "F"))  # (axis, region, position)
         longest = (np.ptp(places, 2) * voxel_size[:, None]).argmax(0)
         order = places[longest, np.arange(len(regions))].argsort(kind="stable")
         regions = np.take_along_axis(regions, order, 1).reshape(2 * len(regions), -1)
-    return regions
+    return np.vstack([regions, slabs])
 
 
 def _find_tissue(scan: Scan) -> tuple[np.ndarray, np.ndarray]:

@@ -162,8 +162,10 @@ def _completeness_checks(study: Path, archived: Path) -> Iterator[Job]:
             yield _refusal(source, f"{source} is missing from {archived}")
         elif job.work is work.copy:
             yield Job(source, None, partial(work.verify_copy, copied=target.absolute()))
-        elif _peek(target)[0] != source.name and source.with_name(_peek(target)[0]).exists():
-            yield _refusal(source, f"{source} is missing from {archived}: {target} is another scan")
+        elif (other := source.with_name(_peek(target)[0])) != source and other.exists():
+            yield _refusal(
+                source, f"{source} is missing from {archived}: {target} is of {other.name}"
+            )
 
 
 def _came_with_restoring(file: Path, archived: Path) -> bool:

@@ -146,6 +146,8 @@ def uneven_scans():
     yield phantoms.acquire(clean, noise), 5, head & (x < 0.3), 0.6
     series = phantoms.acquire(np.repeat(clean[..., None], 8, -1), noise[..., None])
     yield series, 5, head & (x < 0.3), 0.6
+    top = head & (np.arange(head.shape[2]) >= 15)
+    yield phantoms.acquire(800.0 * head, np.where(top, 10.0, 40.0)), 10, top, 0.7
     # Only the vessels are bright enough to count as tissue, and they are all edges.
     rng = np.random.default_rng(0)
     vessels = head * (ndimage.gaussian_filter(rng.standard_normal(head.shape), 1.5) > 0.085)
@@ -159,7 +161,7 @@ def uneven_scans():
 @pytest.mark.parametrize(
     ("values", "noise", "quiet", "share"),
     [*uneven_scans()],
-    ids=["volume", "series", "angiogram", "sharp"],
+    ids=["volume", "series", "slab", "angiogram", "sharp"],
 )
 def test_the_default_heeds_the_quietest_region(tmp_path, values, noise, quiet, share):
     report, before, after = restore(tmp_path, values, "sub-01_angio.nii", voxel=1)

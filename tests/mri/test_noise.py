@@ -73,6 +73,12 @@ def test_the_quietest_volume_sets_the_level():
     assert measure(np.stack(volumes, -1)).level < 12
 
 
+def test_slices_that_motion_correction_blanked_are_not_a_quiet_region():
+    run = phantoms.series(20)[:, :, 4:]
+    run[:, :, :2, 6:14] = 0
+    assert measure(run).level == pytest.approx(NOISE, rel=0.1)
+
+
 def test_a_repeated_volume_is_not_free_of_noise():
     assert measure(np.stack([phantoms.volume()] * 3, -1)).level == pytest.approx(NOISE, rel=0.1)
 
