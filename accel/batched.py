@@ -47,14 +47,3 @@ class IncrementalSubspaces:
         directions = (mixes * (real / spreads)[:, None]).swapaxes(1, 2) @ rows
         self.directions = directions.astype(np.float32)
         self.spreads = (spreads * real).astype(np.float32)
-
-    def explain(self, vectors: Array, noise: float, reach: float) -> Array:
-        """The part of each (count, length) vector that its stream's past makes plausible.
-
-        A direction counts in so far as its spread is above `noise`, and for at most `reach`
-        spreads. `noise` must be above 0.
-        """
-        along = (self.directions @ vectors[..., None])[..., 0]
-        power, limit = self.spreads**2, reach * self.spreads
-        along = np.clip(along * power / (power + noise**2), -limit, limit)
-        return (along[:, None] @ self.directions)[:, 0]

@@ -29,9 +29,9 @@ import numpy as np
 from plain_tensor import INITIAL_FRAMES, PlainTensor
 from reporting import new_figure, write_table
 
-from bgsub.settings import Settings
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings
 from bgsub.sources import open_source
-from bgsub.subtractor import SCOUT_FRAMES, SCOUT_SECONDS, Subtractor
+from bgsub.subtractor import Subtractor
 
 IGNORED = (85, 170)  # outside the region of interest; unknown
 NO_SUBSPACE = (*Settings().ranks[:2], 0)

@@ -9,6 +9,8 @@ MAX_INITIAL_FRAMES = 60
 MAX_MEDIAN = 31
 MAX_TIME_RANK = 32
 FEATURES = ("pixels", "learned")
+SCOUT_FRAMES = 60  # at most so many are scouted, evenly spaced, the first frame among them,
+SCOUT_SECONDS = 30.0  # and none later than this after the start
 
 
 @dataclass(frozen=True)

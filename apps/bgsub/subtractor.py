@@ -16,15 +16,13 @@ from accel.devices import Device, open_device
 from bgsub.model import scouting, storage
 from bgsub.model.background import Background
 from bgsub.model.blobs import drop_small
-from bgsub.model.grid import Grid
+from bgsub.model.grid import Grid, as_image
 from bgsub.model.learned import Learned
 from bgsub.model.plate import Plate
 from bgsub.model.scene import Scene
 from bgsub.planes import Planes
-from bgsub.settings import Settings
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings  # noqa: F401
 
-SCOUT_FRAMES = 60  # at most so many, evenly spaced, the first frame among them
-SCOUT_SECONDS = 30.0  # from the start; frames are drawn from no later than this
 PLATE_SECONDS = 2.0  # between renewals of the background's fine detail
 
 
@@ -64,7 +62,7 @@ class Subtractor:
         if background is not None:
             planes = Planes.from_image(background)
             self._fix_size(planes.luma, "the background picture")
-            self._scene = self._scene_of(self._grid.shrink(planes))
+            self._scene = self._scene_of(as_image(self._grid.shrink(planes)))
 
     def apply(self, frame: np.ndarray) -> np.ndarray:
         """The 0/255 mask of a BGR or grey frame, from that frame and the ones before it."""
@@ -76,8 +74,8 @@ class Subtractor:
         if self._scene is None:
             self._fix_size(planes.luma, "the first frame")
         self._check_size(planes.luma)
-        elapsed = 0.0 if self._seconds is None else max(0.0, seconds - self._seconds)
-        image = self._grid.shrink(planes)
+        elapsed = 0.0 if self._seconds is None else max(0.0, float(seconds - self._seconds))
+        image = as_image(self._grid.shrink(planes))
         scene = self._scene or self._scene_of(image)
         if self._seconds is None and len(image) < len(scene.background.mean):
             scene = self._scene_of(scene.background.expected[:1])  # a colour start for grey frames
@@ -92,12 +90,15 @@ class Subtractor:
         if self._plate_age >= PLATE_SECONDS:
             self._plate.refresh(planes.luma, scene.background.expected)
             self._plate_age = 0.0
-        mask = self._grid.enlarge_mask(
-            mask, scene.in_frame(scene.background.expected[0]), planes.luma
-        )
+        if not cv2.countNonZero(mask):
+            return np.zeros(self._grid.source, np.uint8)
+        behind = scene.in_frame(scene.background.expected[0])
+        mask = self._grid.enlarge_mask(mask, behind, image[0], planes.luma)
         if self._roi is not None:
-            cv2.bitwise_and(mask, self._roi, dst=mask)
-        return drop_small(mask, self.settings.min_area) if self.settings.min_area else mask
+            mask &= self._roi
+        if self.settings.min_area:
+            drop_small(mask, self.settings.min_area)
+        return mask
 
     def scout(self, frames: Iterable[tuple[float, Planes]]) -> None:
         """Find a clean start in (seconds, planes) sampled across a file, before the first `apply`.
@@ -113,7 +114,7 @@ class Subtractor:
                 self._fix_size(planes.luma, "the first frame")
             self._check_size(planes.luma)
             times.append(seconds)
-            samples.append(scouting.pack(self._grid.shrink(planes)))
+            samples.append(self._grid.shrink(planes))
             samples[-1] = _with_channels(samples[-1], len(samples[0]), neutral=128)
         if samples:
             survey = scouting.survey(times, samples, self.settings.initial_frames)

@@ -50,14 +50,6 @@ def test_directions_stay_orthonormal_over_a_long_stream():
     np.testing.assert_allclose(products, np.broadcast_to(np.eye(3), products.shape), atol=1e-5)
 
 
-def test_explain_shrinks_by_the_noise_and_stops_at_the_reach():
-    model = IncrementalSubspaces(2, 3, 2)
-    model.update(np.array([[[2, 0, 0], [-2, 0, 0]], [[0, 0, 0], [0, 0, 0]]], np.float32))
-    near, far = np.full((2, 3), 3, np.float32), np.full((2, 3), 100, np.float32)
-    np.testing.assert_allclose(model.explain(near, 2, 3), [[1.5, 0, 0], [0, 0, 0]], atol=1e-6)
-    np.testing.assert_allclose(model.explain(far, 2, 3), [[6, 0, 0], [0, 0, 0]], atol=1e-6)
-
-
 @pytest.mark.parametrize(("rank", "forgetting"), [(0, 1), (4, 1), (1, 0), (1, 1.1)])
 def test_bad_arguments_are_refused(rank, forgetting):
     with pytest.raises(ValueError, match="must be"):

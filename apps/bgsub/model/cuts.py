@@ -1,4 +1,9 @@
-"""Noticing that the background no longer describes what the camera sees."""
+"""Noticing that the background no longer describes what the camera sees.
+
+After a cut or a switch to infrared, frames are in doubt for 0.2 s: their masks are empty and they
+teach nothing, so a flash loses nothing. Then a new scene begins. So it does when a saved model or a
+picture shows another place, and when most of the frame has changed slowly and come to rest.
+"""
 
 from collections import deque
 from itertools import pairwise
@@ -7,6 +12,7 @@ import cv2
 import numpy as np
 
 from bgsub.model.filters import middle, smooth
+from bgsub.model.kernels import kernel
 
 JUMP = 0.4  # rise, between two frames, in the share of the frame that differs
 ABRUPT = 2.0  # times the change between the two frames before
@@ -16,7 +22,8 @@ CONFIRM = 0.2  # seconds; a flash is over sooner
 SETTLE = 0.5  # seconds for which a flooded frame must be still
 STILL = 3.0  # levels: mean change between frames
 COLOUR = 2.5  # levels: size of chroma at the typical pixel of a picture that has colour
-COLOUR_JUMP = 4.0
+COLOUR_JUMP = 4.0  # times, between two frames
+COLOUR_SIDE = 16  # pixels along each side of the grid from which colour is taken
 
 
 def _differs(luma: np.ndarray, expected: np.ndarray) -> bool:
@@ -24,7 +31,20 @@ def _differs(luma: np.ndarray, expected: np.ndarray) -> bool:
 
 
 def _colour_of(image: np.ndarray) -> float:
-    return middle(np.abs(image[1:, ::8, ::8]).sum(axis=0), 0.6)
+    if len(image) == 1:
+        return 0.0
+    sizes = np.empty((COLOUR_SIDE, COLOUR_SIDE), np.float32)
+    _sample_chroma(image, sizes)
+    return middle(sizes, 0.6)
+
+
+@kernel
+def _sample_chroma(image: np.ndarray, sizes: np.ndarray) -> None:
+    _, height, width = image.shape
+    for row in range(COLOUR_SIDE):
+        for column in range(COLOUR_SIDE):
+            y, x = row * height // COLOUR_SIDE, column * width // COLOUR_SIDE
+            sizes[row, column] = abs(image[1, y, x]) + abs(image[2, y, x])
 
 
 class CutWatch:
@@ -53,12 +73,11 @@ class CutWatch:
         self,
         image: np.ndarray,
         expected: np.ndarray,
-        score: np.ndarray,
+        share: float,
         match: float,
         seconds: float,
     ) -> bool:
-        """`match` runs from 1, if the background's edges are all found, to 0 if none is."""
-        share = np.count_nonzero(score > 1) / score.size
+        """A `share` of the frame differs from the `expected` luma. `match` is the tracker's."""
         colour = _colour_of(image)
         last_colour = colour if self._colour is None else self._colour
         weaker, stronger = sorted((colour, last_colour))

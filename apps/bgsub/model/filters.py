@@ -5,6 +5,10 @@ from functools import cache
 import cv2
 import numpy as np
 
+from bgsub.model.kernels import f32, inlined
+
+Corners = tuple[float, float, float, float]
+
 
 @cache
 def _square(side: int) -> np.ndarray:
@@ -30,24 +34,21 @@ def as_mask(condition: np.ndarray) -> np.ndarray:
     return condition.view(np.uint8)
 
 
-def median(mask: np.ndarray, side: int) -> np.ndarray:
-    """The median filter of a mask. It is a majority vote, which a box filter counts quickly."""
-    votes = cv2.boxFilter(
-        mask, cv2.CV_16U, (side, side), normalize=False, borderType=cv2.BORDER_REPLICATE
-    )
-    return as_mask(votes > side * side // 2)
-
-
 def middle(values: np.ndarray, share: float = 0.5) -> float:
-    """The median or another quantile, at a third of the cost of `np.median`."""
-    index = int(share * values.size)
-    return float(np.partition(values, index, axis=None)[index])
+    """The median or another quantile, at a fraction of the cost of `np.median`."""
+    index, values = int(share * values.size), values.flatten()
+    values.partition(index)
+    return values.item(index)
 
 
-def touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The blobs of `mask` that hold a pixel of `seeds`."""
-    count, labels = cv2.connectedComponents(mask)
-    keep = np.zeros(count, np.uint8)
-    keep[labels[seeds.view(bool)]] = 1
-    keep[0] = 0
-    return keep.take(np.asarray(labels, np.int32))
+@inlined
+def corners(plane: np.ndarray, top: int, bottom: int, left: int, right: int) -> Corners:
+    upper, lower = plane[top], plane[bottom]
+    return f32(upper[left]), f32(upper[right]), f32(lower[left]), f32(lower[right])
+
+
+@inlined
+def bilinear(values: Corners, down: float, across: float) -> float:
+    upper = values[0] + (values[1] - values[0]) * across
+    lower = values[2] + (values[3] - values[2]) * across
+    return upper + (lower - upper) * down

@@ -1,22 +1,30 @@
-"""Between the source's pixels and the model's coarser ones."""
+"""Between the source's pixels and the model's coarser ones.
 
-from collections.abc import Sequence
+The model has half the source's width at 320x240, a quarter at 720p and 1080p, and an eighth at 4K.
+Masks go back to full size along the source's own edges.
+"""
 
 import cv2
 import numpy as np
 
-from bgsub.model.filters import grow
+from bgsub.model.filters import bilinear, corners
+from bgsub.model.kernels import f32, kernel
 from bgsub.planes import Planes
 
 FULL_SIZE_PIXELS = 60_000  # each doubling of the step serves frames of 8 times as many pixels
 LEAST_SIDE = 8  # OpenCV takes a tiny array for a scalar, so a tiny frame is padded
-BOX_COST = 8_000  # source pixels that take as long to outline as one more box does
-EDGE_PULL = 110.0  # how far, out of 255, a source pixel's own contrast can move the outline
+EDGE_PULL = 0.43  # how much of a pixel's cover its own contrast can add or take away
 FAINT_EDGE = 24.0  # levels; the outline of a fainter object is only interpolated
 
 
+def as_image(sample: np.ndarray) -> np.ndarray:
+    image = sample.astype(np.float32)
+    image[1:] -= 128
+    return image
+
+
 class Grid:
-    """The model's pixels, each a square of `step` source pixels: 2 at 320x240, 4 at 1080p."""
+    """The model's pixels, each a square of `step` source pixels."""
 
     def __init__(self, source: tuple[int, ...]) -> None:
         self.source = source
@@ -24,22 +32,18 @@ class Grid:
         while source[0] * source[1] > FULL_SIZE_PIXELS * self.step**3:
             self.step *= 2
         self.shape = tuple(max(-(-length // self.step), LEAST_SIDE) for length in source)
+        # Shares of the source's height and width by which the model's pixels overhang it.
+        self._below, self._right = (
+            cells * self.step / length - 1 for cells, length in zip(self.shape, source, strict=True)
+        )
 
     def shrink(self, planes: Planes) -> np.ndarray:
-        """A frame as an image."""
-        present = [plane for plane in planes if plane is not None]
-        image = np.empty((len(present), *self.shape), np.float32)
-        for channel, plane in zip(image, present, strict=True):
-            channel[:] = self.shrink_plane(plane)
-        image[1:] -= 128
-        return image
+        """A frame as a sample."""
+        return np.array([self.shrink_plane(plane) for plane in planes if plane is not None])
 
     def shrink_plane(self, plane: np.ndarray) -> np.ndarray:
         """A plane that covers the frame, at any subsampling, averaged down to the model's size."""
-        below, right = (
-            round(length * (cells * self.step - whole) / whole)
-            for length, cells, whole in zip(plane.shape, self.shape, self.source, strict=True)
-        )
+        below, right = round(plane.shape[0] * self._below), round(plane.shape[1] * self._right)
         if below or right:
             plane = cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REPLICATE)
         height, width = self.shape
@@ -50,46 +54,69 @@ class Grid:
         return plane
 
     def enlarge_plane(self, plane: np.ndarray) -> np.ndarray:
-        return self._enlarged(plane)[: self.source[0], : self.source[1]]
+        return cv2.resize(plane, None, fx=self.step, fy=self.step)[
+            : self.source[0], : self.source[1]
+        ]
 
-    def _enlarged(self, plane: np.ndarray) -> np.ndarray:
-        return cv2.resize(plane, None, fx=self.step, fy=self.step)
-
-    def enlarge_mask(self, mask: np.ndarray, behind: np.ndarray, luma: np.ndarray) -> np.ndarray:
+    def enlarge_mask(
+        self, mask: np.ndarray, behind: np.ndarray, small_luma: np.ndarray, luma: np.ndarray
+    ) -> np.ndarray:
         """A 0/255 mask of the source's size.
 
         Along outlines, a pixel of the source's `luma` goes with the object if it differs from
         the background `behind` by over half as much as the object does.
         """
-        mask = mask[: -(-self.source[0] // self.step), : -(-self.source[1] // self.step)]
         if self.step == 1:
-            return mask * np.uint8(255)
+            return mask[: self.source[0], : self.source[1]] * np.uint8(255)
         large = np.zeros(self.source, np.uint8)
-        for left, top, width, height in self._boxes(mask):
-            rows = slice(max(top - 1, 0), min(top + height + 1, mask.shape[0]))
-            columns = slice(max(left - 1, 0), min(left + width + 1, mask.shape[1]))
-            box = tuple(slice(s.start * self.step, s.stop * self.step) for s in (rows, columns))
-            large[box] |= self._outlined(mask[rows, columns], behind[rows, columns], luma[box])
+        luma = np.ascontiguousarray(luma).view()
+        luma.flags.writeable = False  # some are, and Numba would compile for both kinds
+        _enlarge(mask, behind, small_luma, luma, self.step, large)
         return large
 
-    def _boxes(self, mask: np.ndarray) -> list[Sequence[int]]:
-        """A box around each blob, or one around all if that is less work."""
-        contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        boxes = [cv2.boundingRect(contour) for contour in contours]
-        if len(boxes) < 2:
-            return boxes
-        return min(
-            boxes,
-            [cv2.boundingRect(mask)],
-            key=lambda plan: sum(box[2] * box[3] * self.step**2 + BOX_COST for box in plan),
-        )
 
-    def _outlined(self, mask: np.ndarray, behind: np.ndarray, luma: np.ndarray) -> np.ndarray:
-        within = np.s_[: luma.shape[0], : luma.shape[1]]
-        soft = self._enlarged(mask * np.uint8(255))[within]
-        contrast = cv2.absdiff(luma, self._enlarged(cv2.convertScaleAbs(behind))[within])
-        peak = cv2.max(grow(contrast, self.step), FAINT_EDGE)
-        soft = cv2.addWeighted(
-            soft, 1, cv2.divide(contrast, peak, scale=2 * EDGE_PULL), 1, -EDGE_PULL
-        )
-        return cv2.threshold(soft, 127, 255, cv2.THRESH_BINARY)[1]
+@kernel
+def _enlarge(
+    mask: np.ndarray,
+    behind: np.ndarray,
+    small_luma: np.ndarray,
+    luma: np.ndarray,
+    step: int,
+    large: np.ndarray,
+) -> None:
+    """Draw the squares that lie between the centres of each four of the model's pixels."""
+    height, width = mask.shape
+    for y in range(height + 1):
+        up, down = max(y - 1, 0), min(y, height - 1)
+        occupied = False
+        for x in range(width):
+            occupied |= (mask[up, x] | mask[down, x]) != 0
+        if not occupied:
+            continue
+        top = y * step - step // 2
+        rows = range(max(top, 0), min(top + step, large.shape[0]))
+        covered = mask[up, 0] + mask[down, 0]
+        for x in range(width + 1):
+            right = min(x, width - 1)
+            before, covered = covered, mask[up, right] + mask[down, right]
+            if before + covered == 0:
+                continue
+            left, start = max(x - 1, 0), x * step - step // 2
+            columns = range(max(start, 0), min(start + step, large.shape[1]))
+            if before + covered == 4:
+                for row in rows:
+                    for column in columns:
+                        large[row, column] = 255
+                continue
+            covers = corners(mask, up, down, left, right)
+            levels = corners(behind, up, down, left, right)
+            now, peak = corners(small_luma, up, down, left, right), f32(FAINT_EDGE)
+            for corner in range(4):
+                peak = max(peak, abs(now[corner] - levels[corner]))
+            for row in rows:
+                for column in columns:
+                    below = (f32(row - top) + f32(0.5)) / f32(step)
+                    across = (f32(column - start) + f32(0.5)) / f32(step)
+                    contrast = abs(f32(luma[row, column]) - bilinear(levels, below, across))
+                    pull = f32(EDGE_PULL) * (min(f32(2) * contrast / peak, f32(2)) - f32(1))
+                    large[row, column] = 255 * (bilinear(covers, below, across) + pull > f32(0.5))

@@ -14,7 +14,8 @@ import numpy as np
 import accel
 from _appkit.errors import InputError
 from accel.devices import Device
-from bgsub.model.filters import as_mask, grow, median, middle, thin, touching
+from bgsub.model.blobs import touching
+from bgsub.model.filters import as_mask, grow, middle, thin
 from bgsub.model.scene import Scene
 from bgsub.planes import Planes
 from bgsub.settings import Settings
@@ -178,7 +179,7 @@ def _outlined(
         inside = as_mask(score + LEVEL_WEIGHT * odds > threshold)
     pooled = cv2.GaussianBlur(change, (0, 0), 2 * unit)
     seeds = seeds & (pooled > CHANGED * middle(pooled) + 1)
-    return thin(grow(touching(median(inside, settings.median), seeds), 1), 1)
+    return thin(grow(touching(cv2.medianBlur(inside, settings.median), seeds), 1), 1)
 
 
 def _shares(levels: np.ndarray, where: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """For how long each pixel has been foreground, and still."""
 
-import cv2
 import numpy as np
 
 from bgsub.model import camera
 from bgsub.model.filters import as_mask, smooth
+from bgsub.model.kernels import f32, pixelwise
 from bgsub.model.storage import Arrays, take
 
 STIR = 16.0  # levels; a smaller change does not count as movement
@@ -18,14 +18,11 @@ class Flutter:
     It keeps swinging through its mean. An object takes a pixel to one side, and stays or passes.
     """
 
-    def __init__(self, luma: np.ndarray) -> None:
-        self._side = np.zeros_like(luma)
-        self._share = np.zeros_like(luma)
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._side, self._share = np.zeros((2, *shape), np.float32)
 
     def look(self, residual: np.ndarray, score: np.ndarray) -> None:
-        side = np.sign(residual) * (score > 1)
-        cv2.accumulateWeighted(as_mask(side != self._side), self._share, FLUTTER_RATE)
-        self._side = side
+        _count_swings(residual, score, self._side, self._share)
 
     def mask(self) -> np.ndarray:
         return as_mask(smooth(self._share, 3) > FLUTTER)
@@ -52,12 +49,37 @@ class Clocks:
             plane[:] = take(arrays, name, plane)
 
     def advance(self, luma: np.ndarray, mask: np.ndarray, seconds: float) -> None:
-        stirred = as_mask(cv2.absdiff(luma, self.last_seen) > STIR)
-        cv2.copyTo(luma, stirred | (1 - mask), self.last_seen)
-        self.rested = (self.rested + seconds) * (mask > stirred)
-        self.covered = cv2.max(self.covered + mask * np.float32(4 * seconds) - 3 * seconds, 0)
+        _advance(luma, mask, seconds, self.last_seen, self.rested, self.covered)
 
     def turn(self, view: np.ndarray) -> None:
         self.last_seen = camera.warp(self.last_seen, view)
         self.rested = camera.warp(self.rested, view, 0)
         self.covered = camera.warp(self.covered, view, 0)
+
+
+@pixelwise
+def _count_swings(
+    residual: np.ndarray, score: np.ndarray, sides: np.ndarray, share: np.ndarray
+) -> None:
+    for i in range(len(score)):
+        side = f32(score[i] > f32(1)) * (f32(residual[i] > f32(0)) - f32(residual[i] < f32(0)))
+        # A share that sank to subnormal numbers would be slow to work with.
+        share[i] += f32(FLUTTER_RATE) * (max(f32(side != sides[i]), f32(1e-6)) - share[i])
+        sides[i] = side
+
+
+@pixelwise
+def _advance(
+    luma: np.ndarray,
+    mask: np.ndarray,
+    seconds: float,
+    last_seen: np.ndarray,
+    rested: np.ndarray,
+    covered: np.ndarray,
+) -> None:
+    for i in range(len(mask)):
+        now, before = luma[i], last_seen[i]
+        resting = (mask[i] != 0) & (abs(now - before) <= f32(STIR))
+        last_seen[i] = before if resting else now
+        rested[i] = (rested[i] + f32(seconds)) * f32(resting)
+        covered[i] = max(covered[i] + f32(seconds) * (f32(4) * f32(mask[i]) - f32(3)), f32(0))

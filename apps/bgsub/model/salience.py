@@ -12,6 +12,7 @@ import numpy as np
 
 from bgsub.model.filters import as_mask, middle
 
+MOST_PIXELS = 55_000  # larger planes are halved first
 COARSE_SIDE = 45  # pixels; change, motion and surroundings are taken at about this size
 SPREAD = 1.6  # coarse pixels over which change and motion are pooled
 SURROUND = 23  # coarse pixels
@@ -39,26 +40,37 @@ class Salience:
 
     def find(self, luma: np.ndarray, change: np.ndarray, motion: np.ndarray) -> Salient | None:
         """`change` is the distance from the background, and `motion` that from the last frame."""
+        shape = luma.shape
+        while luma.size > MOST_PIXELS:
+            luma, change, motion = (
+                cv2.resize(p, None, fx=0.5, fy=0.5) for p in (luma, change, motion)
+            )
         change = _pooled(change)
         least = STANDS_OUT * middle(change, 0.75) + LEAST_CHANGE
         if change.max() < least:
             return None
-        moving = np.log(change + 1.5) + MOTION_WEIGHT * np.log(_pooled(motion) + 1.5)
+        moving = cv2.log(change + 1.5) + MOTION_WEIGHT * cv2.log(_pooled(motion) + 1.5)
         blur = max(0.6, luma.size**0.5 / FINE_SIDE)
-        value = cv2.resize(moving, luma.shape[::-1]) + np.log(_unlikeness(luma, blur))
+        value = cv2.resize(moving, luma.shape[::-1]) + cv2.log(_unlikeness(luma, blur))
         value /= 3 + MOTION_WEIGHT
         if self._last is None:
             self._usual_peak = float(value.max())
         else:
-            value += CARRY * (cv2.GaussianBlur(self._last, (0, 0), 2 * blur) - value)
+            value += CARRY * (_blurred(self._last, 2 * blur) - value)
         self._last = value
         peak = float(value.max())
         self._usual_peak += PEAK_RATE * (peak - self._usual_peak)
         peak = (peak + self._usual_peak) / 2
+        value = cv2.resize(value, shape[::-1])
         pixels, seeds = (as_mask(value > peak + float(np.log(share))) for share in (EXTENT, SEED))
         if cv2.countNonZero(pixels) > WIDEST * pixels.size:
             return None
-        return Salient(pixels, seeds & (cv2.resize(change, luma.shape[::-1]) >= least))
+        return Salient(pixels, seeds & (cv2.resize(change, shape[::-1]) >= least))
+
+
+def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
+    side = 2 * round(2.5 * sigma) + 1  # OpenCV would reach four sigmas
+    return cv2.GaussianBlur(plane, (side, side), sigma)
 
 
 def _coarse(plane: np.ndarray) -> np.ndarray:
@@ -68,7 +80,7 @@ def _coarse(plane: np.ndarray) -> np.ndarray:
 
 
 def _pooled(plane: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(_coarse(plane), (0, 0), SPREAD)
+    return _blurred(_coarse(plane), SPREAD)
 
 
 def _unlikeness(luma: np.ndarray, blur: float) -> np.ndarray:
@@ -79,5 +91,5 @@ def _unlikeness(luma: np.ndarray, blur: float) -> np.ndarray:
     shares = cv2.calcHist([levels], [0], None, [256], [0, 256]).reshape(1, 256) / luma.size
     alike = 2.5 * LEVEL_BAND * cv2.GaussianBlur(shares, (49, 1), LEVEL_BAND)
     rarity = cv2.LUT(levels, -np.log(0.003 + np.minimum(alike, 0.98)))
-    contrast, rarity = (cv2.GaussianBlur(plane, (0, 0), blur) for plane in (contrast, rarity))
+    contrast, rarity = (_blurred(plane, blur) for plane in (contrast, rarity))
     return (contrast + 1.5) * (rarity + 0.3)

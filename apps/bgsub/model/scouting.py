@@ -1,6 +1,8 @@
 """A clean start, from frames sampled across a file.
 
-Samples are uint8 images, with 128 added to chroma, so that many of them fit in memory.
+The samples, up to the first cut, are brought to one view and one light. Each region's background is
+the median of its stillest samples. The ghost test then removes what rested there, and the clean
+parts of the samples give the noise and the tensor that the subspace starts from.
 """
 
 from collections.abc import Sequence
@@ -11,9 +13,11 @@ import cv2
 import numpy as np
 
 from bgsub.model import camera
-from bgsub.model.background import FIRST_NOISE, Background, powers_of
-from bgsub.model.filters import as_mask, grow, median, smooth, thin
+from bgsub.model.background import FIRST_NOISE, Background
+from bgsub.model.filters import as_mask, grow, middle, smooth, thin
 from bgsub.model.ghosts import MARGIN, find_ghosts
+from bgsub.model.grid import as_image
+from bgsub.model.landmarks import Landmarks
 from bgsub.model.light import Light, blown, fit_light
 
 BRIEF = 6.0  # seconds; over less, slow objects are as still as the background
@@ -38,14 +42,8 @@ class Survey(NamedTuple):
     seconds: float  # for which the average pixel was in view
 
 
-def pack(image: np.ndarray) -> np.ndarray:
+def _as_sample(image: np.ndarray) -> np.ndarray:
     return np.stack([cv2.convertScaleAbs(p, beta=128 * bool(i)) for i, p in enumerate(image)])
-
-
-def _unpack(sample: np.ndarray) -> np.ndarray:
-    image = sample.astype(np.float32)
-    image[1:] -= 128
-    return image
 
 
 def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count: int) -> Survey:
@@ -69,13 +67,16 @@ def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count:
     in_view = seconds * float(seen.mean())
     for sample, shown, light in zip(samples, seen, lights, strict=True):
         if light.white > lights[0].white + CHANGE:
-            shown &= ~blown(_unpack(sample))
+            shown &= blown(as_image(sample)) == 0
         if light.distance(Light()) > 2:
-            sample[:] = pack(Light().on(light.off(_unpack(sample))))
+            sample[:] = _as_sample(Light().on(light.off(as_image(sample))))
     if max(light.distance(Light()) for light in lights) > CHANGE:
         typical = _typical(samples, seen, seconds)
     _drop_ghosts(typical, samples, seen)
-    background, residuals = _statistics(typical, samples, seen, residual_count)
+    clean = _clean(typical, samples, seen)
+    background = _statistics(typical, samples, clean)
+    wanted = np.linspace(0, len(samples) - 1, residual_count).round().astype(int)
+    residuals = [(samples[i, 0] - background.mean[0]) * clean[i] for i in wanted]
     return Survey(background, residuals, in_view)
 
 
@@ -87,11 +88,15 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return total
 
 
+def _thinned(samples: np.ndarray, stride: int) -> np.ndarray:
+    return samples[..., ::stride, ::stride].copy()
+
+
 def _first_cut(frames: Sequence[np.ndarray]) -> int:
     """The number of frames before a sudden change after which most of the picture is new."""
     if len(frames) < 3:
         return len(frames)
-    thumbs = np.stack([_unpack(np.stack([cv2.resize(p, (24, 18)) for p in f])) for f in frames])
+    thumbs = np.stack([as_image(np.stack([cv2.resize(p, (24, 18)) for p in f])) for f in frames])
     thumbs *= 128 / (np.median(thumbs[:, :1], axis=(2, 3), keepdims=True) + 1)
     steps = np.median(np.abs(np.diff(thumbs, axis=0)).sum(axis=1), axis=(1, 2))
     for last in np.flatnonzero(steps > max(CHANGE / 2, 3 * np.quantile(steps, 0.8))):
@@ -103,7 +108,7 @@ def _first_cut(frames: Sequence[np.ndarray]) -> int:
 
 def _registered(samples: np.ndarray, seconds: float) -> tuple[np.ndarray, np.ndarray] | None:
     """The samples in the first one's view, and what each shows of it. None if nothing moved."""
-    landmarks = camera.Landmarks(samples[0, 0].astype(np.float32))
+    landmarks = Landmarks(samples[0, 0].astype(np.float32))
     anchor = view = camera.IDENTITY
     backs: list[np.ndarray] = [camera.IDENTITY]
     for sample in samples[1:]:
@@ -111,11 +116,11 @@ def _registered(samples: np.ndarray, seconds: float) -> tuple[np.ndarray, np.nda
         found, fit = landmarks.match(luma, view)
         view = found if fit > 0 else view
         total = view @ anchor
-        backs.append(np.linalg.inv(total))
+        backs.append(camera.inverse(total))
         # Samples close in time match their neighbours best, and are too few to drift.
         stepped = seconds < BRIEF and view is not camera.IDENTITY
         if stepped or fit <= 0 or camera.has_drifted(view, luma.shape):
-            landmarks, anchor, view = camera.Landmarks(luma), total, camera.IDENTITY
+            landmarks, anchor, view = Landmarks(luma), total, camera.IDENTITY
     if np.allclose(backs, camera.IDENTITY):
         return None
     shape = samples.shape[2:]
@@ -134,43 +139,50 @@ def _misfit(typical: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> float
 def _lights(samples: np.ndarray, typical: np.ndarray) -> list[Light]:
     """The light of each sample, relative to the background's."""
     lights = [Light()]
-    reference = _unpack(typical)
+    reference, hidden = as_image(typical), np.zeros_like(typical[0])
     for sample in samples:
-        lights.append(fit_light(reference, _unpack(sample), lights[-1]))
+        lights.append(fit_light(reference, as_image(sample), lights[-1], hidden))
     return lights[1:]
 
 
 def _typical(samples: np.ndarray, seen: np.ndarray, seconds: float) -> np.ndarray:
     """For each pixel, the median of the samples in which its region moved least."""
     chosen = seen if seconds < BRIEF or len(samples) < 3 else _stillest(samples, seen)
-    # Each key holds a luma and its sample's index, so the median luma brings its own chroma.
-    keys = (
-        samples[:, 0].astype(np.int32) << 16
-        | np.arange(len(samples), dtype=np.int32)[:, None, None]
-    )
-    keys |= (~chosen).astype(np.int32) << 24
-    keys = np.ascontiguousarray(keys.transpose(1, 2, 0))
-    keys.sort()
-    middle = np.maximum(chosen.sum(axis=0) - 1, 0) // 2
-    index = np.take_along_axis(keys, middle[..., None], axis=2)[..., 0] & 0xFFFF
-    return np.take_along_axis(samples, index[None, None], axis=0)[0]
+    luma = samples[:, 0] | (as_mask(chosen) - 1)  # the others count as white
+    median = _ranked(luma, (np.maximum(_count(chosen), 1) - 1) // 2)
+    typical = samples[0].copy()
+    for sample, where in zip(samples, as_mask(chosen & (luma == median)), strict=True):
+        for plane, own in zip(sample, typical, strict=True):  # the median brings its own chroma
+            cv2.copyTo(plane, where, own)
+    return typical
+
+
+def _count(conditions: np.ndarray) -> np.ndarray:
+    return as_mask(conditions).sum(axis=0, dtype=np.min_scalar_type(len(conditions)))
+
+
+def _ranked(planes: np.ndarray, rank: np.ndarray | int) -> np.ndarray:
+    """For each pixel, the level of that rank, from 0. Bisection is ten times as fast as a sort."""
+    level = np.zeros_like(planes[0])
+    for bit in reversed(range(8)):
+        level |= as_mask(_count(planes < (level | 1 << bit)) <= rank) * np.uint8(1 << bit)
+    return level
 
 
 def _stillest(samples: np.ndarray, seen: np.ndarray) -> np.ndarray:
     shape = samples.shape[2:]
     stride = max(1, round((samples[0, 0].size / COARSE_PIXELS) ** 0.5))
-    coarse = np.ascontiguousarray(samples[..., ::stride, ::stride])
+    coarse = _thinned(samples, stride)
     radius = max(1, round(REGION * coarse[0, 0].size ** 0.5))
     # Relative to brightness, or else a dark coat would be the stillest thing in view.
-    steps = [
-        smooth(np.sqrt(_distance(a, b) / (a[0].astype(np.float32) + b[0] + 40)), radius)
-        for a, b in pairwise(coarse)
-    ]
+    luma = coarse[:, 0] + np.float32(20)
+    steps = np.array([_distance(a, b) for a, b in pairwise(coarse)]) / (luma[1:] + luma[:-1])
+    steps = [smooth(step, radius) for step in np.sqrt(steps)]
     motion = np.add([steps[0], *steps], [*steps, steps[-1]])
     motion[~seen[:, ::stride, ::stride]] = np.inf
     still = motion <= STILLER * motion.min(axis=0) + 0.02
-    still = still.repeat(stride, axis=1).repeat(stride, axis=2)
-    return still[:, : shape[0], : shape[1]] & seen
+    large = [cv2.resize(s, None, None, stride, stride, cv2.INTER_NEAREST) for s in as_mask(still)]
+    return np.array(large).view(bool)[:, : shape[0], : shape[1]] & seen
 
 
 def _drop_ghosts(typical: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> None:
@@ -182,44 +194,44 @@ def _drop_ghosts(typical: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> 
     trials = [(0, as_mask(seen[0]), LONE_MARGIN), (0, calm[0] & calm[1], FIRST_MARGIN)]
     trials += [(i, calm[i - 1] & calm[i] & seen[i], MARGIN) for i in range(1, len(calm), 2)]
     for index, still, margin in trials:
-        changed = median(as_mask(_distance(samples[index], typical) > CHANGE), 3)
+        changed = cv2.medianBlur(as_mask(_distance(samples[index], typical) > CHANGE), 3)
         changed = thin(grow(changed, 1), 1)
-        ghosts = find_ghosts(samples[index], typical, changed, still, margin)
+        images = as_image(samples[index]), as_image(typical)
+        margins = np.full(still.shape, margin, np.float32)
+        ghosts = find_ghosts(*images, changed, still, margins, lighting=False)
         if cv2.countNonZero(ghosts):
             np.copyto(typical, samples[index], where=(grow(ghosts, 2) & still).view(bool))
 
 
-def _statistics(
-    typical: np.ndarray, samples: np.ndarray, seen: np.ndarray, residual_count: int
-) -> tuple[Background, list[np.ndarray]]:
-    """The mean and noise of the samples, region by region where they show the background."""
+def _clean(typical: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> list[np.ndarray]:
+    """For each sample, the mask of the regions in which it shows the background."""
     apart = np.stack([smooth(_distance(sample, typical), 2) for sample in samples])
     apart[~seen] = 255
-    nearest = np.sort(apart[:, ::3, ::3], axis=0)[round(NEAREST * len(samples))]
+    nearest = _ranked(apart[:, ::3, ::3].copy(), round(NEAREST * len(samples)))
     if len(samples) > 2:
         # Where something rests for most of the time, even the nearest samples may show it.
-        steps = [smooth(_distance(a, b), 1) for a, b in pairwise(samples[..., ::3, ::3].copy())]
-        step = np.sort(steps, axis=0)[len(steps) // 2]
+        steps = [smooth(_distance(a, b), 1) for a, b in pairwise(_thinned(samples, 3))]
+        step = _ranked(np.array(steps), len(steps) // 2)
         nearest = np.minimum(nearest, cv2.convertScaleAbs(step, alpha=STEADY))
     usual = cv2.resize(smooth(np.minimum(nearest, 20), 1), apart.shape[:0:-1])
     limit = cv2.convertScaleAbs(usual, alpha=CLEAN, beta=4)
+    return [thin(as_mask(distance < limit), 1) for distance in apart]
 
-    centre = typical.astype(np.float32)
-    sums, squares = np.zeros_like(centre), np.zeros_like(centre)
-    lessons = np.ones_like(centre[0])
-    wanted = np.linspace(0, len(samples) - 1, residual_count).round()
-    residuals = []
-    for index, sample in enumerate(samples):
-        clean = thin(as_mask(apart[index] < limit), 1).astype(np.float32)
-        residual = (sample - centre) * clean
-        sums += residual
-        squares += np.square(residual)
-        lessons += clean
-        residuals += [(residual[0].copy(), clean)] * int((wanted == index).sum())
-    shift = sums / lessons
-    variance = np.maximum(squares / lessons - np.square(shift), 0)
+
+def _statistics(typical: np.ndarray, samples: np.ndarray, clean: list[np.ndarray]) -> Background:
+    """The mean and noise of the `clean` parts of the samples, with `typical` as one more."""
+    sums = typical.astype(np.float32)
+    squares = np.square(sums)  # whole numbers, which float32 holds exactly for 258 samples
+    for sample, where in zip(samples, clean, strict=True):
+        for plane, total, total_square in zip(sample, sums, squares, strict=True):
+            cv2.accumulate(plane, total, where)
+            cv2.accumulateSquare(plane, total_square, where)
+    lessons = _count(np.array(clean)) + np.float32(1)
+    mean = sums / lessons
+    variance = np.maximum(squares / lessons - np.square(mean), 0)
     # A pixel that was seldom seen is taken to be as noisy as most.
-    common = np.median(variance[:, ::3, ::3], axis=(1, 2), keepdims=True) + FIRST_NOISE**2
-    spread = np.sqrt((variance * lessons + PRIOR * common) / (lessons + PRIOR))
-    background = Background(_unpack(typical) + shift, powers_of(spread), lessons)
-    return background, [residual - shift[0] * clean for residual, clean in residuals]
+    for plane in variance:
+        common = middle(plane[::3, ::3]) + FIRST_NOISE**2
+        plane[:] = (plane * lessons + PRIOR * common) / (lessons + PRIOR)
+    variance[1:2] += variance[2:]
+    return Background(as_image(mean), variance[:2], lessons)

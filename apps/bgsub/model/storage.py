@@ -1,4 +1,4 @@
-"""Saved models: a zip of NumPy arrays, with no pickles. docs/bgsub-model.md lists them."""
+"""Saved models: a zip of NumPy arrays, with no pickles. docs/bgsub.md lists them."""
 
 import json
 import zipfile
@@ -75,4 +75,4 @@ def take(arrays: Arrays, name: str, like: np.ndarray) -> np.ndarray:
     """A saved array, which must have the shape of `like`, in the type of `like`."""
     if arrays[name].shape != like.shape:
         raise ValueError(f"{name} has the shape {arrays[name].shape}, not {like.shape}")
-    return arrays[name].astype(like.dtype)
+    return arrays[name].astype(like.dtype, order="C")

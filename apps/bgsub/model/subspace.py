@@ -1,7 +1,10 @@
 """The ways in which each tile of the background moves: swaying, rippling, shaking, flickering.
 
-Luma, less its running mean, is a tensor of (tile, time, row, column). The factors along rows and
-columns are shared by all tiles. In their coordinates, each tile has its own subspace along time.
+Luma, less its running mean, is a tensor of (tile, time, row, column). `accel.rhosvd` decomposes the
+liveliest tiles of the first frames, on the chosen device, into row and column factors that all
+tiles share, and `accel.IncrementalTucker` updates them. In their coordinates each tile has its own
+subspace along time. Foreground pixels get a weight of zero, and no direction explains more than a
+few times its own spread, so ripples and sway are explained and objects are not.
 """
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 import accel
 from accel.batched import IncrementalSubspaces
 from accel.devices import Device
+from bgsub.model.kernels import f32, kernel
 from bgsub.model.storage import Arrays, take
 from bgsub.settings import TILE, Settings
 
@@ -16,6 +20,7 @@ DECOMPOSED_TILES = 48  # the liveliest tiles stand for all, which keeps the devi
 BLOCK = 8  # frames in one incremental update
 TRACE = 0.02  # of the background, added so that the factors are sensible when nothing moves
 NOISE = 3.0  # levels; a direction of less spread explains little
+SLIGHT = 6.0  # levels; a row of tiles skips a direction if none of them has this much spread
 REACH = 4.0  # spreads; no direction explains more, so none explains an object away
 
 
@@ -37,15 +42,13 @@ class Subspace:
             self._down * self._across, rows * columns, max(time, 1), self._settings.forgetting
         )
 
-    def explain(self, residual: np.ndarray) -> np.ndarray | float:
-        """The part of a luma residual, zero at suspect pixels, that the background could cause."""
+    def remove_from(self, residual: np.ndarray, clear: np.ndarray) -> np.ndarray:
+        """A luma residual, less what the background could cause, judged by the `clear` pixels."""
         if not self._local.weight:
-            return 0.0
-        cores = self._local.explain(self._cores(self._padded(residual)), NOISE, REACH)
-        cores = cores.reshape(self._down, self._across, self._rows.shape[1], -1).swapaxes(1, 2)
-        wide = cores.reshape(-1, self._columns.shape[1]) @ self._columns.T
-        plane = self._rows @ wide.reshape(self._down, -1, self._across * TILE)
-        return plane.reshape(self._down * TILE, -1)[: self._shape[0], : self._shape[1]]
+            return residual
+        left, scratch = np.empty_like(residual), np.empty((TILE + 1, residual.shape[1]), np.float32)
+        _remove(residual, clear, self._patterns, self._local.spreads, scratch, left)
+        return left
 
     def learn(self, residual: np.ndarray, background: np.ndarray) -> None:
         """Take a luma residual, zero at foreground pixels. Factors change once a block is full."""
@@ -61,6 +64,7 @@ class Subspace:
             self._shared.update(self._liveliest(planes, background, DECOMPOSED_TILES // BLOCK))
             self._adopt(self._shared)
         self._local.update(np.stack([self._cores(plane) for plane in planes], axis=1))
+        self._draw_patterns()
 
     def arrays(self) -> Arrays:
         if self._shared is None:
@@ -93,6 +97,7 @@ class Subspace:
         self._local.directions = take(arrays, "directions", self._local.directions)
         self._local.spreads = take(arrays, "spreads", self._local.spreads)
         shared.weight, self._local.weight = take(arrays, "weights", np.zeros(2)).tolist()
+        self._draw_patterns()
         return True
 
     def _start(self, slices: np.ndarray) -> None:
@@ -114,6 +119,14 @@ class Subspace:
             directions.shape
         )
         self._rows, self._columns = rows, columns
+
+    def _draw_patterns(self) -> None:
+        """Lay the tiles' directions side by side as planes, which makes each frame's work less."""
+        rows, columns, time = self._settings.ranks
+        cores = self._local.directions.reshape(self._down, self._across, time, rows, columns)
+        wide = cores.transpose(2, 0, 3, 1, 4).reshape(-1, columns) @ self._columns.T
+        planes = self._rows @ wide.reshape(time * self._down, rows, -1)
+        self._patterns = planes.reshape(time, self._down * TILE, -1)
 
     def _liveliest(
         self, planes: list[np.ndarray], background: np.ndarray, count: int
@@ -139,3 +152,46 @@ class Subspace:
         cores = short.reshape(-1, TILE) @ self._columns
         cores = cores.reshape(self._down, self._rows.shape[1], self._across, -1).swapaxes(1, 2)
         return cores.reshape(self._down * self._across, -1)
+
+
+@kernel
+def _remove(
+    residual: np.ndarray,
+    clear: np.ndarray,
+    patterns: np.ndarray,
+    spreads: np.ndarray,
+    scratch: np.ndarray,
+    left: np.ndarray,
+) -> None:
+    """Project each tile on its patterns, a row of tiles at a time, and leave the rest in `left`."""
+    height, width = residual.shape
+    across, along = patterns.shape[2] // TILE, scratch[TILE]
+    for band in range(patterns.shape[1] // TILE):
+        top, rows = band * TILE, min(TILE, height - band * TILE)
+        for y in range(rows):
+            for x in range(width):
+                left[top + y, x] = residual[top + y, x]
+                scratch[y, x] = residual[top + y, x] * f32(clear[top + y, x])
+        for rank in range(len(patterns)):
+            widest = f32(0)
+            for tile in range(across):
+                widest = max(widest, spreads[band * across + tile, rank])
+            if widest < SLIGHT:
+                break
+            along[:] = 0
+            for y in range(rows):
+                for x in range(width):
+                    along[x] += scratch[y, x] * patterns[rank, top + y, x]
+            for tile in range(across):
+                own, spread = (
+                    along[tile * TILE : (tile + 1) * TILE],
+                    spreads[band * across + tile, rank],
+                )
+                total = 0.0
+                for x in range(len(own)):
+                    total += own[x]
+                total *= spread * spread / (spread * spread + NOISE**2)
+                own[:] = min(max(total, -REACH * spread), REACH * spread)
+            for y in range(rows):
+                for x in range(width):
+                    left[top + y, x] -= along[x] * patterns[rank, top + y, x]

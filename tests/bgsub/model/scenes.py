@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from bgsub.planes import Planes
-from bgsub.subtractor import SCOUT_FRAMES, SCOUT_SECONDS, Subtractor
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS
+from bgsub.subtractor import Subtractor
 
 SIZE = (120, 160)
 RED = (40, 50, 200)

@@ -11,9 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accel
-from bgsub.model.filters import median
-from bgsub.model.subspace import Subspace
-from bgsub.settings import Settings
 from bgsub.subtractor import Subtractor
 from tests.bgsub.model.scenes import crossing, f_measure, masks_of, scenery, shoot
 
@@ -180,21 +177,3 @@ def test_factors_start_on_the_device_and_are_then_updated(monkeypatch):
     assert options["device"] is device
     assert tensor.shape == (16, 16, 15 * 48)
     assert updates
-
-
-def test_the_subspace_explains_a_swell_but_not_an_object():
-    y, x = np.mgrid[:40, :50]
-    swells = [(15 * np.sin(x / 3 + y / 5 + t)).astype(np.float32) for t in range(32)]
-    subspace = Subspace(x.shape, Settings(), accel.open_device("cpu"))
-    for swell in swells[:-1]:
-        subspace.learn(swell, np.zeros_like(swell))
-    assert np.abs(swells[-1] - subspace.explain(swells[-1])).mean() < 1
-    box = np.zeros_like(swells[0])
-    box[8:32, 8:32] = 60
-    assert (box - subspace.explain(box))[8:32, 8:32].mean() > 45
-
-
-@given(st.integers(0, 99), st.sampled_from([1, 3, 5, 17]))
-def test_the_median_filter_is_opencvs(seed, side):
-    mask = np.random.default_rng(seed).integers(0, 2, (30, 40), np.uint8)
-    np.testing.assert_array_equal(median(mask, side), cv2.medianBlur(mask, side))
