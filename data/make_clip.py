@@ -197,12 +197,9 @@ def write_clip(folder: Path, frames: int, width: int, height: int) -> None:
     with av.open(f"file:{folder / 'input.mp4'}", "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.gop_size, stream.thread_count = (
-            width,
-            height,
-            2 * FPS,
-            1,
-        )
+        encoder = stream.codec_context
+        encoder.width, encoder.height = width, height
+        encoder.gop_size, encoder.thread_count = 2 * FPS, 1
         for number, (image, labels) in enumerate(scene(frames, width, height), 1):
             planes = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420).view(np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

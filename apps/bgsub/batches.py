@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from collections import Counter, defaultdict
+import sys
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,16 +12,15 @@ from typing import Any
 
 from _appkit.errors import InputError
 from _appkit.jobs import Job, Outcome
-from _appkit.tree import walk
 from accel.devices import open_device
-from bgsub.outputs import FRAMES, OBJECTS
-from bgsub.sources.names import STILL_SUFFIXES, VIDEO_SUFFIXES, is_live, redact
+from bgsub.sources.folders import clips_in, is_one_clip
+from bgsub.sources.names import is_live, redact
 
 EXTRA_INPUTS = ("roi", "background", "load_model", "bitstream")
 EXTRA_OUTPUTS = ("overlay", "save_background", "save_model")
-VIDEO_WEIGHT = 5  # a lone video among more stills than this is a stray
-
-_log = logging.getLogger(__name__)
+# The reading thread takes the GIL several times a frame. At Python's 5 ms it would all but stop
+# while the main thread imports the model.
+SWITCH_SECONDS = 1e-4
 
 
 def run_clip(
@@ -33,27 +32,49 @@ def run_clip(
     from bgsub.pipeline import subtract
 
     cv2.setNumThreads(1)  # the stages already keep the cores busy
+    sys.setswitchinterval(SWITCH_SECONDS)
     opened = open_device(device, bitstream=bitstream)
     report = subtract(clip, out, device=opened, progress=not quiet, **options)
     return Outcome(str(report), report.as_dict())
 
 
-def is_one_clip(name: str, out: Path) -> bool:
-    """Whether an input is anything but a folder of clips."""
-    if is_live(name) or not name or not os.path.isdir(name):  # noqa: PTH112 (Path raises on a long name)
-        return True
-    folder = Path(name)
-    others = _clips_in(folder, out)
-    frames = others.pop(folder, 0)
-    if not others:
-        return True
-    if frames <= sum(others.values()) or sum(not clip.is_dir() for clip in others) > 1:
-        return False
-    _log.warning("%s is a clip of stills; left out %s", name, ", ".join(map(str, others)))
-    return True
+def run_clips(
+    inputs: Sequence[str],
+    out: Path,
+    options: dict[str, Any],
+    *,
+    scheduler: str | None,
+    overwrite: bool,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """Many clips as one batch, which exits with 1 if any failed."""
+    from _appkit.batch import run_batch
+    from bgsub.event_list import gather_events
+
+    jobs = _plan_jobs(inputs, out, options)
+    _check_shared_needs(options, is_local=not scheduler)
+    status = None
+    try:
+        run_batch(
+            jobs,
+            out,
+            overwrite=overwrite,
+            as_json=as_json,
+            quiet=quiet,
+            scheduler=scheduler,
+            parallel=options["device"] not in ("cuda", "fpga"),
+        )
+    except SystemExit as failed:
+        status = failed
+    summary = gather_events(out)
+    if not quiet:
+        print(summary, file=sys.stderr if as_json else sys.stdout)
+    if status:
+        raise status
 
 
-def plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list[Job]:
+def _plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list[Job]:
     """A job for each clip, mirrored into `out` from the folder that holds all the inputs."""
     for name in inputs:
         if is_live(name) or (redact(name) != name and not os.path.lexists(name)):
@@ -68,7 +89,7 @@ def plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list
     tops: list[Path] = []
     for name in dict.fromkeys(inputs):
         path, is_clip = Path(name), is_one_clip(name, out)
-        clips += [path] if is_clip else _clips_in(path, out)
+        clips += [path] if is_clip else clips_in(path, out)
         tops.append(_normal(path).parent if is_clip else _normal(path))
     unique = {_normal(clip): clip for clip in clips}
     root = Path(os.path.commonpath(tops))
@@ -92,7 +113,7 @@ def plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list
     return jobs
 
 
-def check_shared_needs(options: dict[str, Any], *, is_local: bool) -> None:
+def _check_shared_needs(options: dict[str, Any], *, is_local: bool) -> None:
     """Fail once for what every clip would fail on. A cluster's workers have their own devices."""
     for path in filter(None, (options[name] for name in EXTRA_INPUTS)):
         path.stat()
@@ -109,31 +130,3 @@ def _run_in_folder(clip: Path, out: Path, **options: Any) -> Outcome:
 
 def _normal(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
-
-
-def _clips_in(top: Path, out: Path) -> dict[Path, int]:
-    """The videos and folders of stills at or below `top`, bar any run's results, with weights."""
-    out = out.resolve()
-
-    def is_skipped(path: Path) -> bool:
-        if path.name.startswith("."):
-            return True
-        if not path.is_dir():
-            return False
-        return path.resolve() == out or all(os.path.lexists(path / n) for n in (FRAMES, OBJECTS))
-
-    contents: dict[Path, list[Path]] = defaultdict(list)
-    for path in walk(top, is_skipped):
-        contents[path.parent].append(path)
-    clips = {}
-    for folder, paths in contents.items():
-        # `walk` gives a folder only if it cannot be listed, which its job will then report.
-        videos = [path for path in paths if VIDEO_SUFFIXES.fullmatch(path.suffix) or path.is_dir()]
-        taken = {video.stem for video in videos}  # by thumbnails
-        images = [p for p in paths if STILL_SUFFIXES.fullmatch(p.suffix) and p.stem not in taken]
-        if videos or any(folder in other.parents for other in contents):
-            images = [image for image in images if any(map(str.isdigit, image.stem))]
-        if len(images) > max(1, len(videos)):
-            clips[folder] = len(images)
-        clips |= dict.fromkeys(videos, VIDEO_WEIGHT)
-    return clips

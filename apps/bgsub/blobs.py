@@ -1,13 +1,20 @@
-"""The blobs of a mask."""
+"""The blobs of a mask, found from its runs of foreground, since most of a mask is empty.
+
+OpenCV's statistics visit every pixel, and would cost a third as much as the whole model.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from operator import itemgetter
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+
+from accel.jit import kernel
+
+STRIDE = 64  # pixels that are passed over at once where a row does not change
+USUAL_RUNS = 2048
+_ROW, _START, _END, _PARENT = range(4)  # a run's columns; it stops before `_END`
+_LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _TWICE_X, _SUM_Y = range(7)  # a blob's
 
 
 class Blob(NamedTuple):
@@ -22,50 +29,82 @@ class Blob(NamedTuple):
     height: int
 
 
-def find_blobs(masks: Sequence[np.ndarray]) -> list[list[Blob]]:
-    """Each mask's 8-connected blobs, from top to bottom and then from left to right.
-
-    The masks are labelled as one tall image, since on small ones the calls cost more than the work.
-    """
-    height, width = masks[0].shape
-    gap = np.zeros((1, width), np.uint8)
-    tall = (
-        np.concatenate([part for mask in masks for part in (mask, gap)]) if masks[1:] else masks[0]
-    )
-    blobs: list[list[Blob]] = [[] for _ in masks]
-    for twice_x, sum_y, area, left, top, right, bottom in sorted(_sums(tall), key=itemgetter(4, 3)):
-        index, y = divmod(top, height + 1)
-        centre = twice_x / 2 / area, (sum_y - (top - y) * area) / area
-        blobs[index].append(Blob(*centre, area, left, y, right - left, bottom - top))
-    return blobs
-
-
-def _sums(mask: np.ndarray) -> list[list[int]]:
-    """For each blob: twice the sum of x, the sum of y, the area, and left, top, right, bottom."""
-    # Labelling costs by the pixel, so squeeze each run of empty rows or columns to one first.
-    rows = _occupied(mask.max(axis=1))
-    if not rows.size:
+def find_blobs(mask: np.ndarray) -> list[Blob]:
+    """A 0/255 mask's 8-connected blobs, from top to bottom and then from left to right."""
+    mask, runs = np.ascontiguousarray(mask), np.empty((USUAL_RUNS, 4), np.int32)
+    while (count := _find_runs(mask, runs)) > len(runs):
+        runs = np.empty((count, 4), np.int32)
+    if not count:
         return []
-    squeezed = mask.take(rows, axis=0)
-    columns = _occupied(squeezed.max(axis=0))
-    squeezed = cv2.copyMakeBorder(squeezed.take(columns, axis=1), 1, 1, 1, 0, cv2.BORDER_CONSTANT)
-    count, labels = cv2.connectedComponents(squeezed)
-
-    # OpenCV's statistics visit every pixel, at eight times the cost of labelling: sum runs instead.
-    flat = squeezed.ravel()
-    starts, ends = (flat[1:] != flat[:-1]).nonzero()[0].reshape(-1, 2).T + 1
-    owners = labels.ravel()[starts]
-    order = owners.argsort(kind="stable")
-    firsts = owners[order].searchsorted(np.arange(1, count))
-    lengths = (ends - starts)[order]
-    row, column = np.divmod(starts[order], squeezed.shape[1])
-    y, x = rows[row - 1], columns[column - 1]
-    sums = np.add.reduceat([lengths * (2 * x + lengths - 1), lengths * y, lengths], firsts, axis=1)
-    corners = np.minimum.reduceat([x, y, -x - lengths, -y - 1], firsts, axis=1)
-    return np.concatenate([sums, corners[:2], -corners[2:]]).T.tolist()
+    sums = np.empty((count, 7), np.int64)
+    blobs = [
+        Blob(twice_x / 2 / area, sum_y / area, area, left, top, right - left, bottom - top)
+        for left, top, right, bottom, area, twice_x, sum_y in sums[
+            : _sum_blobs(runs[:count], sums)
+        ].tolist()
+    ]
+    return sorted(blobs, key=lambda blob: (blob.top, blob.left))
 
 
-def _occupied(peaks: np.ndarray) -> np.ndarray:
-    """The indices of the non-zero entries, and of the zero after each run of them."""
-    peaks[1:] |= peaks[:-1]
-    return peaks.nonzero()[0]
+@kernel
+def _find_runs(mask: np.ndarray, runs: np.ndarray) -> int:
+    """Fill `runs` in reading order, as far as it has room. Returns how many there are."""
+    height, width = mask.shape
+    count = 0
+    for y in range(height):
+        level, start = np.uint8(0), 0
+        for left in range(0, width, STRIDE):
+            stretch = mask[y, left : left + STRIDE]
+            changes = np.uint8(0)
+            for x in range(len(stretch)):
+                changes = np.uint8(changes | (stretch[x] ^ level))
+            for x in range(len(stretch) if changes else 0):
+                if stretch[x] != level:
+                    level = stretch[x]
+                    if level:
+                        count += 1
+                        start = left + x
+                    if count <= len(runs):
+                        run = runs[count - 1]
+                        run[_ROW], run[_START], run[_PARENT] = y, start, count - 1
+                        run[_END] = width if level else left + x
+    return count
+
+
+@kernel
+def _sum_blobs(runs: np.ndarray, sums: np.ndarray) -> int:
+    """Join the runs that touch, and fill a row of `sums` for each blob. Returns their count."""
+    parents = runs[:, _PARENT]  # always an earlier run, or the run itself
+    above = 0  # the first run that may still touch one to come
+    for index in range(len(runs)):
+        y, start, end = runs[index, _ROW], runs[index, _START], runs[index, _END]
+        while runs[above, _ROW] < y - 1 or (runs[above, _ROW] < y and runs[above, _END] < start):
+            above += 1
+        root, other = index, above
+        while runs[other, _ROW] < y and runs[other, _START] <= end:
+            top = other
+            while parents[top] != top:
+                parents[top] = parents[parents[top]]
+                top = parents[top]
+            parents[max(root, top)] = min(root, top)
+            root, other = min(root, top), other + 1
+
+    count = 0
+    for index in range(len(runs)):  # from here on, a run's parent becomes its blob's number
+        y, start, end = runs[index, _ROW], runs[index, _START], runs[index, _END]
+        is_first = parents[index] == index
+        parents[index] = count if is_first else parents[parents[index]]
+        blob = sums[parents[index]]
+        if is_first:
+            count += 1
+            blob[_LEFT], blob[_TOP], blob[_RIGHT] = start, y, end
+            blob[_AREA] = blob[_TWICE_X] = blob[_SUM_Y] = 0
+        blob[_LEFT], blob[_RIGHT], blob[_BOTTOM] = (
+            min(blob[_LEFT], start),
+            max(blob[_RIGHT], end),
+            y + 1,
+        )
+        blob[_AREA] += end - start
+        blob[_TWICE_X] += (end - start) * (start + end - 1)
+        blob[_SUM_Y] += (end - start) * y
+    return count

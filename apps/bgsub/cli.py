@@ -9,10 +9,12 @@ import click
 from _appkit import options as shared
 from _appkit.errors import exit_on_error
 from _appkit.jobs import Outcome, show
+from _appkit.process import use_one_blas_thread
 from bgsub import batches
 from bgsub.outputs import MASK_FORMS
 from bgsub.report import Interrupted
 from bgsub.settings import FEATURES, Settings
+from bgsub.sources.folders import is_one_clip
 from bgsub.sources.timing import TIMEOUT, Timing, parse_seconds
 
 FILE = click.Path(path_type=Path)
@@ -60,8 +62,9 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
     default=TIMEOUT,
     show_default=True,
     metavar="SECONDS",
-    help="Give up on a live source that sends no frame for this long.",
+    help="How long to wait for a live source's next frame, reconnecting if need be; or inf.",
 )
+@click.option("--skip-damage", is_flag=True, help="Leave out damaged frames, and go on.")
 @_setting("--sensitivity", float, None, "Above 1 finds fainter objects; below 1, fewer false ones.")
 @_setting("--min-area", int, "PIXELS", "Drop smaller blobs.")
 @_setting("--hold", parse_seconds, "SECONDS", "How long a still object stays foreground, or inf.")
@@ -89,10 +92,10 @@ def main(
     """Write a foreground mask for every frame, with tables of frames, objects and events.
 
     An INPUT is a video, a folder of stills, a camera index, an RTSP or HTTP URL, or - for stdin.
-    Several inputs, or a folder of clips, are mirrored into DIR; a rerun does only what is left.
+    Several inputs, or a folder of clips, are mirrored into DIR, and DIR/all_events.csv lists the
+    events of them all; a rerun does only what is left.
     """
-    # The model's matrices are tiny, and BLAS threads would spin on the decoder's core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    use_one_blas_thread()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it has much to say of an absent camera
     given = {name: options.pop(name) for name in Settings.__dataclass_fields__ if name in options}
     settings = {name: value for name, value in given.items() if value is not None}
@@ -100,19 +103,15 @@ def main(
         Settings(**settings)
         Timing(options["start"], options["end"], options["fps"])
         options |= settings
-        if len(inputs) > 1 or scheduler or not batches.is_one_clip(inputs[0], out):
-            from _appkit.batch import run_batch
-
-            jobs = batches.plan_jobs(inputs, out, options)
-            batches.check_shared_needs(options, is_local=not scheduler)
-            run_batch(
-                jobs,
+        if len(inputs) > 1 or scheduler or not is_one_clip(inputs[0], out):
+            batches.run_clips(
+                inputs,
                 out,
+                options,
+                scheduler=scheduler,
                 overwrite=overwrite,
                 as_json=as_json,
                 quiet=quiet,
-                scheduler=scheduler,
-                parallel=options["device"] not in ("cuda", "fpga"),
             )
             return
         try:

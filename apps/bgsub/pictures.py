@@ -12,15 +12,9 @@ from _appkit.outputs import atomic_output
 from bgsub.sources.pixels import Converter, describe_size
 from bgsub.sources.stills import read_picture
 
-
-def _to_ycbcr(red: float, blue: float) -> np.ndarray:
-    """The matrix from BGR to Y, Cb, Cr for luma with these shares of red and blue."""
-    luma = np.array([blue, 1 - red - blue, red])
-    return np.array([luma, ([1, 0, 0] - luma) / (2 - 2 * blue), ([0, 0, 1] - luma) / (2 - 2 * red)])
-
-
-# The model takes all planes for BT.601. This gives the BGR that it sees in a BT.709 clip.
-_AS_SEEN_IN_BT709 = np.linalg.solve(_to_ycbcr(0.299, 0.114), _to_ycbcr(0.2126, 0.0722))
+# The shares of red and blue in luma. The keys are the matrices of ITU-T H.273.
+_BT601 = (0.299, 0.114)
+_LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.3, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 
 
 def read_roi(path: Path, clip: Converter) -> np.ndarray:
@@ -49,14 +43,25 @@ def read_background(path: Path, clip: Converter) -> np.ndarray:
         return luma
     chroma = [cv2.resize(plane, luma.shape[::-1]) for plane in (cr, cb)]
     image = cv2.cvtColor(cv2.merge([luma, *chroma]), cv2.COLOR_YCrCb2BGR)
-    return cv2.transform(image, _AS_SEEN_IN_BT709) if clip.is_bt709 else image
+    return cv2.transform(image, _as_the_model_sees(clip))
 
 
 def write_background(path: Path, image: np.ndarray, clip: Converter) -> None:
-    if clip.is_bt709 and image.ndim == 3:
-        image = cv2.transform(image, np.linalg.inv(_AS_SEEN_IN_BT709))
+    image = cv2.transform(image, np.linalg.inv(_as_the_model_sees(clip)))
     with atomic_output(path) as partial:
         partial.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def _as_the_model_sees(clip: Converter) -> np.ndarray:
+    """The matrix from true BGR to the model's, which takes the planes of every clip for BT.601."""
+    shares = _LUMA_SHARES.get(clip.colours.matrix, _BT601)
+    return np.linalg.solve(_to_ycbcr(*_BT601), _to_ycbcr(*shares))
+
+
+def _to_ycbcr(red: float, blue: float) -> np.ndarray:
+    """The matrix from BGR to Y, Cb, Cr for luma with these shares of red and blue."""
+    luma = np.array([blue, 1 - red - blue, red])
+    return np.array([luma, ([1, 0, 0] - luma) / (2 - 2 * blue), ([0, 0, 1] - luma) / (2 - 2 * red)])
 
 
 def _check_size(path: Path, picture: Converter, clip: Converter) -> None:

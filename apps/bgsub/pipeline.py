@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,20 +21,23 @@ from bgsub import pictures
 from bgsub.interrupts import Interrupts
 from bgsub.outputs import MASK_VIDEO, Outputs
 from bgsub.report import Interrupted, Report
-from bgsub.settings import Settings
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings
 from bgsub.sources import open_source
 from bgsub.sources.source import Frame, Source
 from bgsub.sources.timing import TIMEOUT, Timing
 from bgsub.stages import ReadAhead, WriteBehind, batched
-from bgsub.subtractor import SCOUT_FRAMES, SCOUT_SECONDS, Subtractor
 from bgsub.writers import Writer
 from bgsub.writers.png import PngWriter
-from bgsub.writers.tables import Tables
 from bgsub.writers.videos import MaskVideo, Overlay
+
+if TYPE_CHECKING:  # these load Numba, which no refusal should wait for
+    from bgsub.subtractor import Subtractor
+    from bgsub.writers.tables import Tables
 
 BATCH_PIXELS = 1_000_000  # small frames change threads in batches, since each change costs
 MAX_BATCH = 16
 QUEUED_BATCHES = 4
+SCOUTED_PIXELS = 40_000_000  # of frames that may wait for the model to load
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -54,6 +57,7 @@ def subtract(
     end: float = float("inf"),
     fps: float | None = None,
     timeout: float = TIMEOUT,
+    skip_damage: bool = False,
     roi: PathLike | None = None,
     background: PathLike | None = None,
     load_model: PathLike | None = None,
@@ -82,17 +86,12 @@ def subtract(
             check_output(path, overwrite=overwrite, sources=[Path(load_model)])
     device = open_device(device)
 
-    with closing(open_source(clip, timing, timeout=timeout)) as source:
+    with closing(open_source(clip, timing, timeout=timeout, skip_damage=skip_damage)) as source:
         region = None if roi is None else pictures.read_roi(Path(roi), source.converter)
         options = {"fps": source.fps, "device": device, "roi": region, **settings}
-        if load_model is not None:
-            model = Subtractor.load(load_model, **options)
-        elif background is not None:
-            scene = pictures.read_background(Path(background), source.converter)
-            model = Subtractor(background=scene, **options)
-        else:
-            model = Subtractor(**options)
-            _scout(source, model)
+        if background is not None:
+            options["background"] = pictures.read_background(Path(background), source.converter)
+        model = _start_model(source, load_model, options)
         with Interrupts() as interrupts:
             run = _Run(source, model, outputs)
             run.stream(interrupts, progress=progress)
@@ -107,6 +106,7 @@ def subtract(
         first_frame=run.first_frame,
         frames=run.frames,
         events=run.tables.event_count if run.tables else 0,
+        gaps=source.gaps,
         elapsed_seconds=round(time.perf_counter() - began, 3),
         interrupted=interrupts.received,
         device_report=device.report(),
@@ -120,11 +120,17 @@ def _path(name: PathLike | None) -> Path | None:
     return None if name is None else Path(name)
 
 
-def _scout(source: Source, model: Subtractor) -> None:
-    with _ahead(source.scout(SCOUT_FRAMES, SCOUT_SECONDS)) as frames:
+def _start_model(source: Source, saved: PathLike | None, options: dict[str, Any]) -> Subtractor:
+    """From a saved model, a picture, or scouted frames, which are decoded while the model loads."""
+    count = 0 if saved is not None or "background" in options else SCOUT_FRAMES
+    depth = max(2, SCOUTED_PIXELS // math.prod(source.converter.shape))
+    with _ahead(source.scout(count, SCOUT_SECONDS), depth) as frames:
+        from bgsub.subtractor import Subtractor
+
+        model = Subtractor(**options) if saved is None else Subtractor.load(saved, **options)
         samples = ((_model_time(source, frame), frame.planes) for frame in frames)
-        if (first := next(samples, None)) is not None:
-            model.scout(chain([first], samples))
+        model.scout(samples)
+    return model
 
 
 def _model_time(source: Source, frame: Frame) -> float:
@@ -133,8 +139,8 @@ def _model_time(source: Source, frame: Frame) -> float:
 
 
 @contextmanager
-def _ahead(items: Generator[T], *, threaded: bool = True) -> Iterator[Iterable[T]]:
-    stage = ReadAhead(items, QUEUED_BATCHES) if threaded and core_count() > 1 else items
+def _ahead(items: Generator[T], depth: int) -> Iterator[Iterable[T]]:
+    stage = ReadAhead(items, depth) if depth and core_count() > 1 else items
     with closing(stage):
         yield stage
 
@@ -156,7 +162,9 @@ class _Run:
         with (
             ExitStack() as files,
             closing(writing),
-            _ahead(batched(source.frames(), size), threaded=not source.is_live) as batches,
+            _ahead(
+                batched(source.frames(), size), 0 if source.is_live else QUEUED_BATCHES
+            ) as batches,
             progress_bar(source.name, source.expected_frames, "frame", quiet=not progress) as bar,
         ):
             for batch in interrupts.until_signal(batches):
@@ -168,6 +176,8 @@ class _Run:
                 bar.update(len(batch))
 
     def _open(self, files: ExitStack) -> None:
+        from bgsub.writers.tables import Tables
+
         source, outputs = self._source, self._outputs
 
         def add(writer: Writer) -> None:
@@ -179,7 +189,7 @@ class _Run:
             add(PngWriter(outputs.folder, source.converter.shape))
         elif outputs.masks == "video":
             add(MaskVideo(outputs.folder / MASK_VIDEO, source))
-        self.tables = files.enter_context(closing(Tables(outputs.folder, source.fps)))
+        self.tables = files.enter_context(closing(Tables(outputs.folder, source.fps, source.began)))
         if outputs.overlay is not None:
             add(Overlay(outputs.overlay, source))
 

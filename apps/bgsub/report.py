@@ -16,6 +16,7 @@ class Report:
     first_frame: int
     frames: int
     events: int
+    gaps: int  # places where frames were lost, to skipped damage or a lost connection
     elapsed_seconds: float
     interrupted: bool
     device_report: dict[str, Any]
@@ -27,9 +28,10 @@ class Report:
         return fields | device
 
     def __str__(self) -> str:
+        gaps = f", with {count(self.gaps, 'gap')}," if self.gaps else ""
         return (
-            f"{self.input}: {_count(self.frames, 'frame')} of {self.width}x{self.height} and "
-            f"{_count(self.events, 'event')} in {self.elapsed_seconds:.1f} s -> {self.output}"
+            f"{self.input}: {count(self.frames, 'frame')} of {self.width}x{self.height}{gaps} and "
+            f"{count(self.events, 'event')} in {self.elapsed_seconds:.1f} s -> {self.output}"
         )
 
 
@@ -41,5 +43,5 @@ class Interrupted(KeyboardInterrupt):
         self.report = report
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

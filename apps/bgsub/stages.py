@@ -29,9 +29,10 @@ class ReadAhead(Generic[T]):
         self._thread.start()
 
     def __iter__(self) -> Iterator[T]:
+        wait = None if self._timeout is None or self._timeout > 1e6 else self._timeout  # or inf
         while True:
             try:
-                entry = self._queue.get(timeout=self._timeout)
+                entry = self._queue.get(timeout=wait)
             except Empty:
                 raise TimeoutError from None
             if entry is None:

@@ -55,10 +55,11 @@ def write_video(
     frames = images() if frames is None else frames
     with av.open(f"file:{path}", "w", container_options=muxer or {}) as container:
         stream = container.add_stream(codec, FPS, options or CODEC_OPTIONS.get(codec, {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.gop_size, stream.thread_count = pixels, gop, 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.gop_size, encoder.thread_count = pixels, gop, 1
         if milliseconds is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if prepare:
             prepare(container, stream)
         for index, image in enumerate(frames):

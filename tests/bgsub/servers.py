@@ -6,6 +6,7 @@ import socketserver
 import struct
 import threading
 from contextlib import contextmanager, suppress
+from itertools import chain, repeat
 
 USER, PASSWORD = "admin", "s3cr3t"
 _AUTHORISED = b"Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()) + b"\r\n"
@@ -18,7 +19,7 @@ _SDP = (
 
 @contextmanager
 def _serve(scheme, answer, stall):
-    """`answer(request, send)` returns True once it has sent the stream."""
+    """`answer(request, send)` returns True once it has sent the stream, or will send nothing."""
     over = threading.Event()
 
     class Handler(socketserver.StreamRequestHandler):
@@ -45,19 +46,28 @@ def _serve(scheme, answer, stall):
             server.shutdown()
 
 
-def http_camera(body, *, headers=b"", stall=False):
+def _in_turn(footage):
+    """One piece for each connection, and the last for all later ones. None stands for a reboot."""
+    return chain(footage, repeat(footage[-1]))
+
+
+def http_camera(*bodies, headers=b"", stall=False):
+    turns = _in_turn(bodies)
+
     def answer(request, send):
         if _AUTHORISED not in request:
             send(b"HTTP/1.1 " + _CHALLENGE + b"Content-Length: 0\r\n\r\n")
             return False
-        send(b"HTTP/1.1 200 OK\r\nConnection: close\r\n" + headers + b"\r\n" + body)
+        if (body := next(turns)) is not None:
+            send(b"HTTP/1.1 200 OK\r\nConnection: close\r\n" + headers + b"\r\n" + body)
         return True
 
     return _serve("http", answer, stall)
 
 
-def rtsp_camera(access_units, *, stall=False):
+def rtsp_camera(*access_units, stall=False):
     """H.264 over RTP, interleaved in the TCP connection (RFC 2326 and 6184)."""
+    turns = _in_turn(access_units)
 
     def answer(request, send):
         method = request.split()[0]
@@ -71,7 +81,7 @@ def rtsp_camera(access_units, *, stall=False):
         }
         send(b"RTSP/1.0 200 OK\r\n" + sequence + rest.get(method, b"\r\n"))
         if method == b"PLAY":
-            send(b"".join(_rtp_packets(access_units)))
+            send(b"".join(_rtp_packets(next(turns) or [])))
         return method == b"PLAY"
 
     return _serve("rtsp", answer, stall)

@@ -1,9 +1,19 @@
+import csv
 import json
 
 import numpy as np
 import pytest
 
-from tests.bgsub.footage import bgsub, images, masks_in, refusal, write_stills, write_video
+from tests.bgsub.footage import (
+    bgsub,
+    images,
+    masks_in,
+    packet_spans,
+    refusal,
+    table,
+    write_stills,
+    write_video,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +71,27 @@ def test_a_rerun_does_only_what_is_left(tmp_path):
     }
     assert set(statuses(*run, "--min-area", 9).values()) == {"done"}
     assert len(statuses("site/gate", "--out", "elsewhere")) == 3  # earlier masks are no clips
+
+
+def test_a_night_gives_one_list_of_events(tmp_path):
+    (tmp_path / "night").mkdir()
+    *_, cut = (write_video(tmp_path / f"night/{name}.mkv") for name in ("9", "10", "=a, b"))
+    cut.write_bytes(cut.read_bytes()[: packet_spans(cut)[20][0] + 9])
+    assert "3 events in" in bgsub("night", "--out", "out", "--masks", "none", code=1).stdout
+    listed = tmp_path / "out/all_events.csv"
+    rows = list(csv.DictReader(listed.read_text().splitlines()))
+    for row, name in zip(rows, ("9", "10", "=a, b"), strict=True):
+        assert row.pop("clip") == str(tmp_path / f"night/{name}.mkv")
+        assert [{k: float(v) for k, v in row.items()}] == table(
+            tmp_path / "out" / name / "events.csv"
+        )
+
+    cut.unlink()
+    bgsub("night", "--out", "out", "--masks", "none")
+    assert not (tmp_path / "out/.rhosvd/replaced").exists()
+    listed.write_text("my notes")
+    bgsub("night", "--out", "out", "--masks", "none")
+    assert [p.read_text() for p in tmp_path.glob("out/.rhosvd/replaced/*/*")] == ["my notes"]
 
 
 def test_photographs_do_not_hide_the_videos_beside_them(tmp_path):

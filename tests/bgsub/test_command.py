@@ -2,12 +2,12 @@ import json
 import resource
 import subprocess
 import sys
+from fractions import Fraction
 
 import av
 import cv2
 import numpy as np
 import pytest
-from av.video.reformatter import Colorspace
 
 import bgsub as library
 from bgsub import pictures
@@ -115,6 +115,23 @@ def test_the_overlay_is_the_clip_with_red_objects(tmp_path, pixels):
     assert (overlay[found][:, 2] - overlay[found][:, 1]).mean() > 60
 
 
+@pytest.mark.parametrize(("degrees", "aspect"), [(0, 2), (90, 0.5)])
+def test_the_overlay_keeps_the_clips_pixel_shape_and_colours(tmp_path, degrees, aspect):
+    def tag(_, stream):
+        encoder = stream.codec_context
+        encoder.sample_aspect_ratio = Fraction(2)
+        encoder.colorspace, encoder.color_primaries, encoder.color_trc = 9, 9, 18  # a phone's HDR
+        stream.set_display_rotation(degrees)
+
+    bgsub(
+        write_video(tmp_path / "a.mp4", images(3), prepare=tag), "-o", "out", "--overlay", "b.mp4"
+    )
+    with av.open("b.mp4") as container:
+        frame = next(container.decode(video=0))
+        assert container.streams.video[0].sample_aspect_ratio == aspect
+    assert (frame.colorspace, frame.color_primaries, frame.color_trc) == (9, 9, 18)
+
+
 @pytest.mark.parametrize(
     ("name", "white"), [("a.png", 255), ("a.png", 1), ("a.jpg", 255), ("a.png", np.uint16(1))]
 )
@@ -154,13 +171,14 @@ def test_the_background_goes_out_and_comes_back(tmp_path):
     assert masks_in(tmp_path / "b")[:, 14:26, 38:50].mean() > 200
 
 
-def test_pictures_match_a_bt709_clip(tmp_path):
+@pytest.mark.parametrize(("matrix", "levels"), [(1, (143, 87, 83)), (9, (140, 89, 84))])
+def test_pictures_match_a_bt709_or_bt2020_clip(tmp_path, matrix, levels):
     green = np.full((16, 16, 3), (60, 180, 70), np.uint8)
     cv2.imwrite("green.png", green)
-    stored = np.full((1, 3, 16, 16), np.reshape([143, 87, 83], (3, 1, 1)), np.uint8)
+    stored = np.full((1, 3, 16, 16), np.reshape(levels, (3, 1, 1)), np.uint8)
     with av.open("a.mkv", "w") as container:
         stream = container.add_stream("ffv1", 25, width=16, height=16, pix_fmt="yuv444p")
-        stream.colorspace = Colorspace.ITU709
+        stream.codec_context.colorspace = matrix
         container.mux(
             stream.encode(av.VideoFrame.from_ndarray(stored[0], "yuv444p")) + stream.encode()
         )

@@ -10,6 +10,7 @@ from bgsub.sources import ffmpeg, open_source
 from tests.bgsub.footage import (
     LOSSLESS,
     add_audio,
+    bgsub,
     images,
     lumas,
     masks_in,
@@ -68,6 +69,39 @@ def test_a_hole_in_the_middle_is_reported(tmp_path, name):
     data[start:end] = bytes(end - start)
     path.write_bytes(data)
     assert 8 <= len(read_until_refused(path)) <= 16
+
+
+@pytest.mark.parametrize("threaded", [False, True])
+@pytest.mark.parametrize("name", FORMS)
+def test_skipping_damage_gives_the_frames_after_it_their_true_times(
+    tmp_path, monkeypatch, caplog, name, threaded
+):
+    if threaded:
+        monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+        monkeypatch.setenv("RHOSVD_THREADS", "3")
+    path = write_video(tmp_path / name, images(50), **FORMS[name])
+    whole, data, spans = read(path), bytearray(path.read_bytes()), packet_spans(path)
+    start, end = spans[14][0], spans[17][0]
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+    source = open_source(path, skip_damage=True)
+    frames = list(source.frames())
+    assert len(frames) < 50
+    np.testing.assert_array_equal(lumas(frames[-10:]), lumas(whole[-10:]))
+    assert source.gaps
+    assert caplog.text.count("leaving out damaged frames") == 1
+    if name != "a.avi":  # which has no timestamps
+        assert frames[-1].seconds == pytest.approx(49 / 25)
+
+
+def test_a_refusal_names_the_way_past_the_damage(tmp_path):
+    path, out = write_video(tmp_path / "a.mkv"), tmp_path / "out"
+    path.write_bytes(path.read_bytes()[: packet_spans(path)[20][0] + 9])
+    assert "--skip-damage" in refusal(path, "--out", out)
+    assert (
+        "20 frames of 96x64, with 1 gap,"
+        in bgsub(path, "-o", out, "--overwrite", "--skip-damage").stdout
+    )
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.flv", "libx264"), ("a.y4m", "rawvideo")])
@@ -143,9 +177,11 @@ def test_damage_outside_the_span_matters_only_before_it(tmp_path):
     assert "after frame 20" in refusal(path, "--out", tmp_path / "out", "--start", 1)
 
 
-def test_joined_transport_streams_are_one_clip(tmp_path):
+@pytest.mark.parametrize("pid", ["256", "300"])
+def test_joined_transport_streams_are_one_clip(tmp_path, pid):
     path = write_video(tmp_path / "a.ts")
-    path.write_bytes(2 * path.read_bytes())
+    second = write_video(tmp_path / "b.ts", muxer={"mpegts_start_pid": pid})
+    path.write_bytes(path.read_bytes() + second.read_bytes())
     assert [frame.seconds for frame in read(path)] == pytest.approx(np.arange(60) / 25)
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import signal
@@ -5,6 +6,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
 
 import av
 import cv2
@@ -12,7 +16,9 @@ import numpy as np
 import pytest
 
 from bgsub import Subtractor
+from bgsub.sources import feeds, live, open_source
 from bgsub.sources.names import redact
+from bgsub.sources.timing import Timing
 from tests.bgsub.footage import (
     LOSSLESS,
     bgsub,
@@ -46,10 +52,10 @@ def access_units(path):
         return [bytes(packet) for packet in container.demux(video=0) if packet.size]
 
 
-def camera(protocol, path, **how):
+def camera(protocol, *paths, **how):
     if protocol == "rtsp":
-        return rtsp_camera(access_units(path), **how)
-    return http_camera(path.read_bytes(), **how)
+        return rtsp_camera(*(path and access_units(path) for path in paths), **how)
+    return http_camera(*(path and path.read_bytes() for path in paths), **how)
 
 
 @pytest.mark.parametrize("protocol", ["http", "rtsp"])
@@ -101,6 +107,65 @@ def test_a_stall_times_out_and_keeps_the_masks(tmp_path, stream, protocol):
     assert len(table(tmp_path / "frames.csv")) == len(masks_in(tmp_path)) >= 57
 
 
+@pytest.fixture(scope="module")
+def later(tmp_path_factory):
+    """What the camera of `stream` films next."""
+    path = tmp_path_factory.mktemp("live") / "b.ts"
+    return write_video(path, images(80)[60:], options=LOSSLESS)
+
+
+@pytest.mark.parametrize("protocol", ["http", "rtsp"])
+def test_a_camera_that_reboots_is_connected_again(stream, later, protocol, monkeypatch, caplog):
+    monkeypatch.setattr(live, "RETRY_SECONDS", 0.01)
+    with camera(protocol, stream, None, None, later) as url:
+        frames = read(url)
+    np.testing.assert_array_equal(lumas(frames), lumas(read(stream) + read(later)))
+    assert [frame.number for frame in frames] == list(range(1, 81))
+    assert (np.diff([frame.seconds for frame in frames]) > 0.039).all()
+    assert caplog.text.count("lost after frame 60") == caplog.text.count("connected again") == 1
+    assert PASSWORD not in caplog.text
+
+
+@pytest.mark.parametrize("protocol", ["http", "rtsp"])
+def test_a_dead_connection_is_replaced_and_the_break_keeps_its_length(
+    stream, later, protocol, monkeypatch
+):
+    monkeypatch.setattr(feeds, "LONGEST_SILENCE", 0.4)
+    hurried = Timing(fps=1e4)  # as fast as this camera sends its frames
+    with (
+        camera(protocol, stream, later, stall=True) as url,
+        closing(open_source(url, hurried, timeout=np.inf)) as source,
+    ):
+        times = [frame.seconds for frame in islice(source.frames(), 62)]
+        assert 0.3 < max(np.diff(times)) < time.time() - source.began
+        assert source.gaps == 1
+
+
+def test_a_server_that_closes_for_good_ends_the_run_with_a_warning(tmp_path, stream, caplog):
+    with camera("http", stream, None) as url:
+        report = json.loads(bgsub(url, "--out", tmp_path, "--timeout", 0.5, "--json").stdout)
+    assert report["frames"] == 60
+    assert "has ended after frame 60" in caplog.text
+
+
+def test_the_end_time_holds_while_the_camera_is_away(tmp_path, monkeypatch):
+    monkeypatch.setattr(live, "RETRY_SECONDS", 0.01)
+    with camera("http", write_video(tmp_path / "a.ts", images(5)), None) as url:
+        bgsub(url, "--out", tmp_path, "--timeout", "inf", "--end", 0.3)
+    assert len(masks_in(tmp_path)) == 5
+
+
+def test_a_cameras_events_have_the_time_of_day(tmp_path, stream):
+    began = time.time()
+    with camera("rtsp", stream) as url:
+        bgsub(url, "--out", tmp_path)
+    (event,) = csv.DictReader((tmp_path / "events.csv").read_text().splitlines())
+    first_frame = datetime.fromisoformat(event["start_time"]).timestamp() - float(
+        event["start_seconds"]
+    )
+    assert began - 1 <= first_frame <= time.time()
+
+
 def test_a_silent_server_times_out(tmp_path):
     with http_camera(b"", stall=True) as url:
         assert "before its first frame" in refusal(url, "--out", tmp_path, "--timeout", 0.2)
@@ -144,7 +209,10 @@ def index_last(tmp_path_factory):
 def test_a_server_without_ranges_cannot_go_back_for_an_mp4s_frames(tmp_path, index_last):
     data = index_last.read_bytes()
     with http_camera(data, headers=b"Content-Length: %d\r\n" % len(data)) as url:
-        assert "index at the end" in refusal(url, "--out", tmp_path)
+        if av.library_versions["libavformat"] >= (63,):  # which finds a way back
+            assert len(read(url)) == 60
+        else:
+            assert "index at the end" in refusal(url, "--out", tmp_path)
 
 
 def through_pipe(data, folder):
@@ -165,7 +233,7 @@ def test_a_pipe_cannot_go_back_for_an_mp4s_frames(tmp_path, index_last):
 
 @pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
 def test_a_cut_file_is_reported_through_a_pipe_too(tmp_path, name):
-    path = write_video(tmp_path / name, muxer={"movflags": "faststart"})
+    path = write_video(tmp_path / name, muxer={"movflags": "faststart"} if "mp4" in name else {})
     assert len(through_pipe(path.read_bytes(), tmp_path)) == 30
     with pytest.raises(ValueError, match="truncated or damaged after frame"):
         through_pipe(path.read_bytes()[: packet_spans(path)[20][0]], tmp_path)
@@ -231,7 +299,7 @@ def test_a_camera_index(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bgsub(0, "--out", "a", "--fps", 10, "--end", 2)
     assert len(masks_in(tmp_path / "a")) == 20
-    assert "camera 0 stopped at frame 31" in refusal(0, "--out", "b")
+    assert "camera 0 stalled after frame 30" in refusal(0, "--out", "b", "--timeout", 0.3)
     assert "camera 3 is absent" in refusal(3, "--out", "c")
     write_video(tmp_path / "a.mkv", images(4)).rename("0")
     assert len(read("0")) == 4

@@ -11,6 +11,7 @@ from tests.bgsub.footage import (
     masks_in,
     read,
     refusal,
+    table,
     write_stills,
     write_video,
 )
@@ -86,6 +87,19 @@ def test_a_cut_still_is_named(tmp_path, suffix, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     assert f"frame 6, {path}" in refusal(tmp_path / "in", "--out", tmp_path / "out")
     assert len(masks_in(tmp_path / "out")) == 5
+
+
+def test_damaged_stills_can_be_skipped(tmp_path):
+    folder = write_stills(tmp_path / "in", images(8))
+    for number in (1, 6):
+        (folder / f"{number}.png").write_text("cut")
+    assert "with 2 gaps" in bgsub(folder, "--out", tmp_path / "out", "--skip-damage").stdout
+    assert [row["frame"] for row in table(tmp_path / "out/frames.csv")] == [2, 3, 4, 5, 7, 8]
+
+
+def test_a_stack_in_one_file_does_not_pass_for_its_first_frame(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tif"), list(images(3)))
+    assert "several frames" in refusal(tmp_path / "a.tif", "--out", tmp_path / "out")
 
 
 def test_a_still_of_another_size_is_named(tmp_path):

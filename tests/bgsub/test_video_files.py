@@ -90,6 +90,30 @@ def test_every_pixel_format_gives_full_range_luma_at_an_odd_size(tmp_path, codec
     assert (got[0].planes.cb is None) == pixels.startswith("gray")
 
 
+def test_rows_that_are_stored_from_the_bottom(tmp_path):
+    path = write_video(tmp_path / "a.avi", codec="amv", pixels="yuvj420p")
+    assert np.abs(lumas(read(path)) - grey(images()).astype(int)).mean() < 4
+
+
+def test_tags_may_hold_any_bytes(tmp_path):
+    path = write_video(tmp_path / "a.avi", prepare=lambda c, _: c.metadata.update(title="#####"))
+    path.write_bytes(path.read_bytes().replace(b"#####", "ворот".encode("cp1251"), 1))
+    assert len(read(path)) == 30
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("a.ts", {"options": {"x264-params": "tff=1"}}),
+        ("a.mpg", {"codec": "mpeg2video", "options": {"flags": "+ildct+ilme"}}),
+    ],
+)
+def test_interlaced_video_gives_a_frame_for_each_pair_of_fields(tmp_path, name, how):
+    frames = read(write_video(tmp_path / name, **how), start=0.6)
+    assert [frame.number for frame in frames] == list(range(16, 31))
+    assert [frame.seconds for frame in frames] == pytest.approx(np.arange(15, 30) / 25)
+
+
 def test_chroma_is_full_range_too(tmp_path):
     frames = np.full((1, 16, 16, 3), (30, 60, 220), np.uint8)
     (frame,) = read(write_video(tmp_path / "a.mkv", frames, "ffv1"))
@@ -153,14 +177,14 @@ def test_a_span_is_that_part_of_the_whole(tmp_path, name, how, fps):
 @pytest.fixture
 def decoded(monkeypatch):
     """The pictures that video files have decoded."""
-    seen, decode = [], files.decode_strictly
+    seen, decode = [], files.decode_frames
 
     def counting(*arguments, **options):
         for picture in decode(*arguments, **options):
             seen.append(picture.number)
             yield picture
 
-    monkeypatch.setattr(files, "decode_strictly", counting)
+    monkeypatch.setattr(files, "decode_frames", counting)
     return seen
 
 

@@ -35,12 +35,20 @@ def test_pillow_does_too(tmp_path):
     np.testing.assert_array_equal(imread(tmp_path / "a.png"), mask, strict=True)
 
 
-@given(masks, st.integers(1, 4))
-def test_blobs_are_those_that_scipy_finds(mask, count):
-    batch = [mask, 255 - mask, 0 * mask, mask][:count]
-    for one, found in zip(batch, find_blobs(batch), strict=True):
-        expected = sorted(scipy_blobs(one), key=lambda blob: blob[2:])
-        np.testing.assert_allclose(sorted(found, key=lambda blob: blob[2:]), expected, atol=1e-9)
+def assert_blobs_are_scipys(mask):
+    found = find_blobs(mask)
+    assert found == sorted(found, key=lambda blob: (blob.top, blob.left))
+    np.testing.assert_allclose(sorted(found), sorted(scipy_blobs(mask)), atol=1e-9)
+
+
+@given(masks, st.sampled_from([1, 32, 50]))
+def test_blobs_are_those_that_scipy_finds(mask, widening):
+    assert_blobs_are_scipys(mask.repeat(widening, axis=1))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4, 0.9])
+def test_so_are_those_of_noise(share):
+    assert_blobs_are_scipys((np.random.default_rng(0).random((150, 200)) < share) * np.uint8(255))
 
 
 def scipy_blobs(mask):
@@ -61,6 +69,15 @@ def test_events_bridge_short_gaps_and_ignore_flicker():
         Event(6, 29, 0.2, 1.12, 7, 9),
         Event(91, 94, 3.6, 3.72, 91, 7),
     ]
+
+
+@pytest.mark.parametrize(("fps", "events"), [(25, 2), (0.05, 1)])
+def test_an_event_ends_where_frames_are_missing_but_not_in_a_time_lapse(fps, events):
+    finder = EventFinder(fps)
+    found = [
+        finder.add(n, seconds, 9) for n, seconds in enumerate([0, 0.1, 0.2, 60, 60.1, 60.2], 1)
+    ]
+    assert len(list(filter(None, [*found, finder.finish()]))) == events
 
 
 def test_reading_ahead_is_bounded_and_stops():

@@ -5,33 +5,17 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Generator, Iterable
-from contextlib import suppress
 
 import av
 import av.logging
 from av import Packet, VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.ffmpeg import TOO_LARGE, Video, explain
-from bgsub.sources.packets import DamageError
-from bgsub.sources.source import Decoded
+from bgsub.sources.ffmpeg import TOO_LARGE, DamageError, Video, explain, refuse_damage
+from bgsub.sources.source import Decoded, place_after
 from bgsub.sources.timing import REORDERED_FRAMES, Clock
 
 PICTURE_BYTES = 64  # a smaller packet may be a header or a "repeat the last picture"
-
-
-def decode_packet(video: Video, packet: Packet | None) -> list[VideoFrame]:
-    """The pictures that a packet releases; None releases all that the decoder still holds."""
-    with av.logging.Capture() as log:
-        try:
-            pictures = video.decoder.decode(packet)
-        except av.FFmpegError as error:
-            if explain(error, log) == TOO_LARGE:
-                raise InputError(f"{video.name}: {TOO_LARGE}") from None
-            raise DamageError("the decoder failed") from None
-    if log and any("CRC mismatch" in message for *_, message in log):
-        raise DamageError("a checksum is wrong")
-    return pictures
 
 
 def stamp_of(video: Video, picture: VideoFrame) -> float | None:
@@ -40,24 +24,26 @@ def stamp_of(video: Video, picture: VideoFrame) -> float | None:
     return None if ticks is None else ticks * video.time_base
 
 
-def decode_strictly(
-    video: Video, packets: Iterable[Packet], clock: Clock, *, fixed_rate: bool, skipped: int = 0
+def decode_frames(
+    video: Video, packets: Iterable[Packet], clock: Clock, *, skipped: int = 0
 ) -> Generator[Decoded]:
-    """Every picture up to the first damage, and then an InputError that names the frame."""
+    """The whole pictures, up to damage that stops them; then an InputError names the frame."""
     number = skipped
     try:
-        for picture in _whole_pictures(video, packets):
+        for picture in whole_pictures(video, packets):
             number += 1
-            stamp = None if fixed_rate else stamp_of(video, picture)
-            yield Decoded(number, clock.tick(stamp), picture)
+            yield Decoded(number, clock.tick(stamp_of(video, picture)), picture)
     except DamageError as damage:
-        place = f"after frame {number}" if number else "at frame 1"
-        raise InputError(f"{video.name} is truncated or damaged {place} ({damage})") from None
+        remedy = "; --skip-damage reads what is left" * (video.on_damage is refuse_damage)
+        raise InputError(
+            f"{video.name} is truncated or damaged {place_after(number)} ({damage}){remedy}"
+        ) from None
     if not number:
         raise InputError(f"{video.name} has no frame that can be decoded")
 
 
-def _whole_pictures(video: Video, packets: Iterable[Packet]) -> Generator[VideoFrame]:
+def whole_pictures(video: Video, packets: Iterable[Packet]) -> Generator[VideoFrame]:
+    """The pictures from the first key frame on. Damaged ones go to `video.on_damage` instead."""
     last: VideoFrame | None = None
     latest = -math.inf  # the highest timestamp sent since a key frame, which must come out
     shown: deque[int | None] = deque(maxlen=REORDERED_FRAMES)
@@ -75,9 +61,10 @@ def _whole_pictures(video: Video, packets: Iterable[Packet]) -> Generator[VideoF
                 continue
             if packet.pts is not None and not packet.is_discard and packet.size > PICTURE_BYTES:
                 latest = packet.pts if packet.is_keyframe else max(latest, packet.pts)
-        for picture in decode_packet(video, packet):
+        for picture in _decode_packet(video, packet):
             if picture.is_corrupt:
-                raise DamageError("the decoder found errors")
+                video.on_damage("the decoder found errors")
+                continue
             if damage is not None and not _follows(video, last, picture):
                 break  # B-frames before it are lost, so its number is unknown
             last = picture
@@ -91,7 +78,23 @@ def _whole_pictures(video: Video, packets: Iterable[Packet]) -> Generator[VideoF
     if last is None or last.interlaced_frame or video.decoder.thread_count == 1:
         return  # fields may have a packet each, and one thread holds no error back
     if math.isfinite(latest) and latest not in shown:
-        raise DamageError("the last frames do not decode")
+        video.on_damage("the last frames do not decode")
+
+
+def _decode_packet(video: Video, packet: Packet | None) -> list[VideoFrame]:
+    """The pictures that a packet releases; None releases all that the decoder still holds."""
+    with av.logging.Capture() as log:
+        try:
+            pictures = video.decoder.decode(packet)
+        except av.FFmpegError as error:
+            if explain(error, log) == TOO_LARGE:
+                raise InputError(f"{video.name}: {TOO_LARGE}") from None
+            video.on_damage("the decoder failed")
+            return []
+    if log and any("CRC mismatch" in message for *_, message in log):
+        video.on_damage("a checksum is wrong")
+        return []
+    return pictures
 
 
 def _follows(video: Video, earlier: VideoFrame | None, later: VideoFrame) -> bool:
@@ -100,18 +103,3 @@ def _follows(video: Video, earlier: VideoFrame | None, later: VideoFrame) -> boo
     if earlier.pts is None or later.pts is None or video.format == "avi":
         return False
     return (later.pts - earlier.pts) * video.time_base < 1.5 / video.fps
-
-
-def decode_leniently(video: Video, packets: Iterable[Packet]) -> Generator[VideoFrame | None]:
-    """The pictures, with None for each damaged one: networks do drop packets."""
-    started = False
-    for packet in packets:
-        try:
-            for picture in decode_packet(video, packet):
-                started = True
-                yield None if picture.is_corrupt else picture
-        except DamageError:
-            if started:  # before the first key frame, failures are the rule
-                yield None
-    with suppress(DamageError):
-        yield from (picture for picture in decode_packet(video, None) if not picture.is_corrupt)

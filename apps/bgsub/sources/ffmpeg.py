@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
+from typing import Any
 
 import av
 import av.logging
@@ -16,14 +18,20 @@ from bgsub.sources.timing import DEFAULT_FPS
 
 MAX_PIXELS = 8192 * 8192
 THREADED_PIXELS = 1280 * 720  # smaller frames decode faster than threads can hand them over
-PIXELS_PER_BIT = 6  # a coded bit takes as long to decode as this many pixels
-HEAVY_WORK = 4_000_000  # pixels a frame, past which one decoding thread holds the model up
 MAX_THREADS = 4  # each holds frames of its own
 TOO_LARGE = f"a frame is past the limit of {MAX_PIXELS:,} pixels (8192x8192); scale the clip down"
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw a text file as video
-_DEMUXER_OPTIONS = {"max_pixels": str(MAX_PIXELS), "flv_full_metadata": "1"}  # for "filesize"
+_ENDLESS_FORMATS = ("rtsp", "sdp", "hls", "mpjpeg")  # any size that they give is not the video's
+_DEMUXER_OPTIONS = {
+    "max_pixels": str(MAX_PIXELS),
+    "flv_full_metadata": "1",  # for "filesize"
+    "merge_pmt_versions": "1",  # else a TS track that moves to another PID would end there
+}
+# Tags may hold any bytes. PyAV 19 takes them unasked, and has dropped the argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 Log = list[tuple[int, str, str]]  # level, component, message
+OnDamage = Callable[[str], None]  # is told the reason; raises DamageError, or returns to go on
 
 # Some damage shows only in FFmpeg's log, which PyAV mutes. The log also holds URLs, so it stays
 # out of Python's.
@@ -34,24 +42,34 @@ if av.logging.get_level() is None:
 av.logging.set_skip_repeated(False)
 
 
+class DamageError(Exception):
+    """The video cannot be trusted from here on. The message says why."""
+
+
+def refuse_damage(reason: str) -> None:
+    raise DamageError(reason) from None
+
+
 class Video:
-    """The video track of an open container."""
+    """The video track of an open container. `timeout` is in seconds, to open and to read."""
 
     def __init__(
         self,
         url: str,
         name: str,
+        on_damage: OnDamage,
         options: dict[str, str] | None = None,
-        timeout: float | None = None,
+        timeout: tuple[float, float] | None = None,
     ) -> None:
-        self.name = name
+        self.name, self.on_damage = name, on_damage
         with av.logging.Capture() as log:
             try:
                 self.container: InputContainer = av.open(
                     url,
+                    "r",
                     options=_DEMUXER_OPTIONS | (options or {}),
                     timeout=timeout,
-                    metadata_errors="replace",
+                    **_ANY_TAGS,
                 )
             except av.FFmpegError as error:
                 raise InputError(f"{name}: {explain(error, log)}") from None
@@ -69,23 +87,21 @@ class Video:
         elif self.fps >= 1000 and self.fps * (self.stream.time_base or 0) == 1:
             self.fps = DEFAULT_FPS  # with no rate to go by, FFmpeg gives that of the clock
         self.time_base = float(self.stream.time_base or 0)
+        self.aspect = float(self.stream.sample_aspect_ratio or 1)
         configure(self.decoder)
 
-    def share_decoding(self, *, beside_model: bool) -> None:
+    def share_decoding(self) -> None:
         """Decode on several threads, where that is faster. Call it before the first packet."""
-        pixels = self.stream.width * self.stream.height
-        work = pixels + PIXELS_PER_BIT * (self.container.bit_rate or 0) / self.fps
-        # On two cores, a second thread takes more from the model than it gives to a light stream.
-        is_crowded = beside_model and core_count() <= 2 and work < HEAVY_WORK
+        pixels = self.decoder.width * self.decoder.height
         # FFV1 only logs a failed checksum, and the log is read on the calling thread.
-        if pixels >= THREADED_PIXELS and not is_crowded and self.decoder.name != "ffv1":
+        if pixels >= THREADED_PIXELS and self.decoder.name != "ffv1":
             self.decoder.thread_type = "AUTO"
             self.decoder.thread_count = min(core_count(), MAX_THREADS)
 
     @property
     def has_size(self) -> bool:
         """Whether the length in bytes is known, as a live stream's is not."""
-        return self.format != "rtsp" and (self.container.size or 0) > 0
+        return self.format not in _ENDLESS_FORMATS and (self.container.size or 0) > 0
 
     @property
     def has_passed_its_frames(self) -> bool:
@@ -103,9 +119,9 @@ class Video:
             raise InputError(f"{self.name} has no video track")
         best = streams.best("video")
         track = next((stream for stream in tracks if stream is best), tracks[0])
-        if track.codec_context is None:
+        if (decoder := track.codec_context) is None:
             raise InputError(f"{self.name}: FFmpeg has no decoder for its video track")
-        if track.width * track.height > MAX_PIXELS or _is_too_large(self.opening_log):
+        if decoder.width * decoder.height > MAX_PIXELS or _is_too_large(self.opening_log):
             raise InputError(f"{self.name}: {TOO_LARGE}")
         return track
 

@@ -13,9 +13,9 @@ import av
 from av import Packet, VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.decoding import decode_strictly, stamp_of
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.packets import DamageError, checked_packets
+from bgsub.sources.decoding import decode_frames, stamp_of
+from bgsub.sources.ffmpeg import DamageError, OnDamage, Video, refuse_damage
+from bgsub.sources.packets import read_packets
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, plan
 from bgsub.sources.source import Decoded, Source
@@ -29,11 +29,12 @@ _log = logging.getLogger(__name__)
 
 
 class VideoFile(Source):
-    def __init__(self, path: Path, timing: Timing) -> None:
+    def __init__(self, path: Path, timing: Timing, *, skip_damage: bool) -> None:
         self.name, self.timing, self._path = str(path), timing, path
+        self._skips_damage = skip_damage
         with closing(self._open()) as video:
-            self.fps = timing.fps or video.fps
-            first = next(self._pictures(video, checked_packets(video, path), 0)).picture
+            self.fps, self.aspect = timing.fps or video.fps, video.aspect
+            first = next(decode_frames(video, read_packets(video, path), Clock(self.fps))).picture
             self._origin = stamp_of(video, first)
             lost = (first.pts or 0) - (video.stream.start_time or 0)
             if video.format != "avi" and lost * video.time_base > 0.5 / video.fps:
@@ -57,20 +58,21 @@ class VideoFile(Source):
         self._pixels = first.width * first.height
         self.converter = Converter(first, self._level_samples)
 
-    def _open(self) -> Video:
-        return Video(f"file:{self._path}", self.name)  # else a colon would name a protocol
-
-    def _pictures(self, video: Video, packets: Iterator[Packet], skipped: int) -> Iterator[Decoded]:
-        fixed_rate = self.timing.fps is not None
-        origin = self._origin if skipped and not fixed_rate else None
-        clock = Clock(self.fps, origin=origin, skipped=skipped)
-        return decode_strictly(video, packets, clock, fixed_rate=fixed_rate, skipped=skipped)
+    def _open(self, skip: OnDamage = lambda reason: None) -> Video:
+        """`skip` is told of the damage that is skipped. Only the real pass needs to know."""
+        on_damage = skip if self._skips_damage else refuse_damage
+        return Video(f"file:{self._path}", self.name, on_damage)  # else a colon names a protocol
 
     def _decode(self) -> Generator[Decoded]:
-        with closing(self._open()) as video:
-            video.share_decoding(beside_model=True)
+        with closing(self._open(self._skip_damage)) as video:
+            video.share_decoding()
             skipped, packets = self._enter(video)
-            yield from self._pictures(video, packets, skipped)
+            fixed_rate = self.timing.fps is not None
+            origin = self._origin if skipped and not fixed_rate else None
+            clock = Clock(self.fps, fixed_rate=fixed_rate, origin=origin, skipped=skipped)
+            for decoded in decode_frames(video, packets, clock, skipped=skipped):
+                self._reached = decoded.number
+                yield decoded
 
     def _seconds(self, video: Video, packet: Packet, index: int) -> float:
         """When a packet's frame is shown, as far as can be told without decoding it."""
@@ -81,7 +83,7 @@ class VideoFile(Source):
 
     def _enter(self, video: Video) -> tuple[int, Iterator[Packet]]:
         """The packets from the last key frame before the span, and the count of frames before."""
-        packets = checked_packets(video, self._path)
+        packets = read_packets(video, self._path)
         if self.timing.start == 0 or not self._can_skip:
             return 0, packets
         held: list[Packet] = []
@@ -109,7 +111,7 @@ class VideoFile(Source):
         except DamageError as damage:
             raise InputError(
                 f"{self.name} is truncated or damaged after frame {count}, "
-                f"before --start ({damage})"
+                f"before --start ({damage}); --skip-damage reads what is left"
             ) from None
         return skipped, chain(held, packets)
 
@@ -136,12 +138,12 @@ class VideoFile(Source):
         budget = affordable_frames(self.expected_frames or 0, self._pixels, count)
         wanted = plan(groups, scouted, count, budget)
         with closing(self._open()) as video, suppress(DamageError):
-            video.share_decoding(beside_model=False)
+            video.share_decoding()
             number, packets = self._enter(video)
             latest = -math.inf
             for times, offsets, group in zip(groups, wanted, _by_key_frame(packets), strict=False):
                 if offsets:
-                    pictures = decode_strictly(video, group, Clock(self.fps), fixed_rate=True)
+                    pictures = decode_frames(video, group, Clock(self.fps))
                     for offset, (*_, picture) in enumerate(islice(pictures, max(offsets) + 1)):
                         if offset in offsets and times[offset] > latest:
                             latest = times[offset]

@@ -1,32 +1,43 @@
-"""Sources that can be read only once: cameras, network streams, stdin and pipes."""
+"""Sources that can be read only once: cameras, network streams, stdin and pipes.
+
+A camera or stream that is lost after its first frame is connected again, until `timeout` has passed
+without a frame. Frames go on counting, and their times jump by the length of the break.
+"""
 
 from __future__ import annotations
 
 import logging
+import math
+import threading
 import time
-from collections.abc import Generator
+import zlib
+from collections.abc import Callable, Generator
 from contextlib import closing
-from itertools import chain, count
+from itertools import chain
 
 import cv2
 from av import VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources import names
-from bgsub.sources.decoding import decode_leniently, decode_strictly, stamp_of
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.packets import DamageError, checked_packets, raw_packets
+from bgsub.sources import feeds, names
+from bgsub.sources.decoding import decode_frames
+from bgsub.sources.feeds import Feed
+from bgsub.sources.ffmpeg import DamageError, Video, refuse_damage
+from bgsub.sources.packets import read_packets
 from bgsub.sources.pixels import Converter
 from bgsub.sources.source import Decoded, Source
 from bgsub.sources.timing import DEFAULT_FPS, Clock, Timing
 from bgsub.stages import ReadAhead
 
 QUEUED_FRAMES = 8
-SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp", "rtp", "srt")
-_UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe")  # FFmpeg makes up 25 frames a second for them
-_NETWORK_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000", "fpsprobesize": "3"}
+RETRY_SECONDS = 1.0  # between failed attempts to connect again
+_CLOSED = "its server closed it"
 
 _log = logging.getLogger(__name__)
+
+
+class _ReplayError(Exception):
+    """A connection starts as the last one did, so the server is playing a recording."""
 
 
 class Live(Source):
@@ -34,10 +45,15 @@ class Live(Source):
 
     is_live = True
 
-    def __init__(self, address: str, timing: Timing, timeout: float) -> None:
-        if not 0 < timeout < 1e6:
-            raise InputError(f"the timeout must be above 0 and under 1e6 seconds; got {timeout:g}")
-        self.timing, self._timeout, self._reached = timing, timeout, 0
+    def __init__(self, address: str, timing: Timing, timeout: float, *, skip_damage: bool) -> None:
+        if not timeout > 0:
+            raise InputError(f"the timeout must be above 0 seconds, or inf; got {timeout:g}")
+        self.timing, self._timeout = timing, timeout
+        self._on_damage = self._skip_damage if skip_damage else refuse_damage
+        self._closed = threading.Event()
+        self._loss: str | None = None  # why the connection is down, while it is
+        self._first_checksum: int | None = None  # of the latest connection's first picture
+        self._zero = 0.0  # the monotonic time of frame 1
         if names.is_camera(address):
             self.name = f"camera {address}"
             pictures = self._film(int(address))
@@ -57,6 +73,7 @@ class Live(Source):
             raise
 
     def close(self) -> None:
+        self._closed.set()
         self._ahead.close()
 
     def _peek(self) -> Generator[VideoFrame]:
@@ -69,71 +86,98 @@ class Live(Source):
 
     def _arrivals(self) -> Generator[Decoded]:
         try:
-            for decoded in self._ahead:
-                self._reached = decoded.number
-                yield decoded
+            yield from self._ahead
         except TimeoutError:
             place = f"after frame {self._reached}" if self._reached else "before its first frame"
-            raise InputError(
-                f"{self.name} stalled {place}: timed out after {self._timeout:g} s; "
-                "--timeout sets the wait"
-            ) from None
+            wait = f"timed out after {self._timeout:g} s; --timeout sets the wait, up to inf"
+            if self._loss != _CLOSED:
+                raise InputError(f"{self.name} stalled {place}: {wait}") from None
+            _log.warning("%s has ended %s: %s", self.name, place, wait)
 
     def _film(self, index: int) -> Generator[Decoded]:
-        camera = cv2.VideoCapture(min(index, 99))  # OpenCV reads hundreds as a choice of driver
-        try:
-            if not camera.isOpened():
-                raise InputError(f"{self.name} is absent or in use, and no file is called {index}")
-            self.fps = self.timing.fps or max(camera.get(cv2.CAP_PROP_FPS), 0) or DEFAULT_FPS
-            clock = Clock(self.fps)
-            for number in count(1):
-                delivered, image = camera.read()
-                if not delivered:
-                    raise InputError(f"{self.name} stopped at frame {number}")
-                seconds = clock.tick(None if self.timing.fps else time.monotonic())
-                picture = VideoFrame.from_ndarray(image, "bgr24" if image.ndim == 3 else "gray")  # type: ignore[arg-type]
-                yield Decoded(number, seconds, picture)
-        finally:
-            camera.release()
+        camera = feeds.open_camera(index)
+        self.fps = self.timing.fps or max(camera.get(cv2.CAP_PROP_FPS), 0) or DEFAULT_FPS
+        yield from self._watch(feeds.film(camera), lambda: feeds.film(feeds.open_camera(index)))
 
     def _receive(self, address: str) -> Generator[Decoded]:
-        with closing(self._open(address)) as video:
+        def connect() -> Video:
+            return feeds.open_url(address, self.name, self._skip_damage, self._timeout)
+
+        if is_url := names.is_url(address):
+            video = connect()
+        else:
+            url = "fd:" if address == names.STDIN else f"file:{address}"
+            video = Video(url, self.name, self._on_damage)
+        self.fps, self.aspect = self.timing.fps or video.fps, video.aspect
+        is_file = video.has_size or (video.container.duration and video.format != "rtsp")
+        if is_url and not is_file:
+            yield from self._watch(feeds.receive(video), lambda: feeds.receive(connect()))
+        else:
+            yield from self._play(video)
+
+    def _play(self, video: Video) -> Generator[Decoded]:
+        """A recording, which is held to the same checks as a file."""
+        with closing(video):
             if video.has_passed_its_frames:
                 raise InputError(
                     f"{self.name}: an MP4 with its index at the end cannot be read from a pipe, "
                     "or from a server without range requests; name a file, or send MKV or TS"
                 )
-            video.share_decoding(beside_model=True)
-            self.fps = self.timing.fps or video.fps
-            clock = Clock(self.fps)
-            is_file = video.has_size or (video.container.duration and video.format != "rtsp")
-            if names.is_url(address) and not is_file:
-                yield from self._ride_out_losses(video, clock)
-            else:
-                packets, fixed_rate = checked_packets(video), self.timing.fps is not None
-                yield from decode_strictly(video, packets, clock, fixed_rate=fixed_rate)
+            video.on_damage = self._on_damage
+            video.share_decoding()
+            for decoded in decode_frames(video, read_packets(video), self._clock()):
+                self._reached = decoded.number
+                yield decoded
 
-    def _open(self, address: str) -> Video:
-        if not names.is_url(address):
-            return Video("fd:" if address == names.STDIN else f"file:{address}", self.name)
-        scheme, rest = address.split(":", 1)
-        if scheme.lower() not in SCHEMES:
-            raise InputError(f"{self.name}: a URL must start with one of {', '.join(SCHEMES)}")
-        timeout = self._timeout + 1  # FFmpeg's comes later than ours, and only frees the thread
-        return Video(f"{scheme.lower()}:{rest}", self.name, _NETWORK_OPTIONS, timeout)
-
-    def _ride_out_losses(self, video: Video, clock: Clock) -> Generator[Decoded]:
-        number, warned = 0, False
+    def _watch(self, feed: Feed, reconnect: Callable[[], Feed]) -> Generator[Decoded]:
+        """The frames of one connection after another."""
+        clock = self._clock()
         try:
-            for picture in decode_leniently(video, raw_packets(video)):
-                if picture is None:
-                    if not warned:
-                        _log.warning("%s: leaving out damaged frames after %d", self.name, number)
-                    warned = True
-                    continue
-                number += 1
-                untimed = video.format in _UNTIMED_FORMATS
-                stamp = time.monotonic() if untimed else stamp_of(video, picture)
-                yield Decoded(number, clock.tick(None if self.timing.fps else stamp), picture)
+            yield from self._number(feed, clock)
+            self._loss = _CLOSED
         except DamageError as damage:
-            raise InputError(f"{self.name} broke off after frame {number} ({damage})") from None
+            if not self._reached:
+                raise InputError(f"{self.name} broke off at frame 1 ({damage})") from None
+            self._loss = str(damage)
+        failures = 0
+        while self._reached and not self._closed.wait(RETRY_SECONDS if failures else 0.1):
+            if self.timing.is_late(time.monotonic() - self._zero):
+                return
+            reached, loss = self._reached, _CLOSED
+            try:
+                yield from self._number(reconnect(), clock)
+            except _ReplayError:
+                if self._loss == _CLOSED and math.isfinite(self._timeout):
+                    return
+            except (DamageError, InputError) as error:
+                loss = str(error)
+            failures = 0 if self._reached > reached else failures + 1
+            self._loss = self._loss or loss
+            if failures == 1:
+                _log.warning(
+                    "%s: lost after frame %d (%s); trying again", self.name, reached, self._loss
+                )
+
+    def _number(self, feed: Feed, clock: Clock) -> Generator[Decoded]:
+        with closing(feed):
+            for index, (picture, stamp) in enumerate(feed):
+                if index == 0:
+                    self._join(picture, clock)
+                self._reached += 1
+                yield Decoded(self._reached, clock.tick(stamp), picture)
+
+    def _join(self, first: VideoFrame, clock: Clock) -> None:
+        """Take up a connection at its first picture."""
+        checksum = zlib.crc32(first.to_ndarray(format="rgb24").tobytes())
+        if not self._reached:
+            self.began, self._zero = time.time(), time.monotonic()
+        elif checksum == self._first_checksum:
+            raise _ReplayError
+        else:
+            clock.resume(time.monotonic() - self._zero)
+            self._note_gap()
+            _log.warning("%s: connected again after frame %d", self.name, self._reached)
+        self._first_checksum, self._loss = checksum, None
+
+    def _clock(self) -> Clock:
+        return Clock(self.fps, fixed_rate=self.timing.fps is not None)

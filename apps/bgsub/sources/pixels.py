@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from av import VideoFormat, VideoFrame
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace
 
 from _appkit.errors import InputError
@@ -22,6 +23,15 @@ from bgsub.sources.levels import Window
 NARROW_GREY = 64
 NARROW_COLOUR = 24  # lower, since this is more often a dark scene than a thermal camera
 _PLANAR = re.compile(r"(gray|yuv[ja]?4[0-4][0-4]p)(\d\d?le)?")
+_RGB_MATRIX = 0
+
+
+class Colours(NamedTuple):
+    """What the planes mean, in the code points of ITU-T H.273."""
+
+    matrix: int
+    primaries: int
+    transfer: int
 
 
 class Converter:
@@ -31,7 +41,9 @@ class Converter:
     """
 
     def __init__(self, first: VideoFrame, more: Callable[[], Iterable[VideoFrame]] = tuple) -> None:
-        self.is_bt709 = first.colorspace == Colorspace.ITU709 and not first.format.is_rgb
+        is_yuv = first.colorspace != _RGB_MATRIX and not first.format.is_rgb
+        matrix = first.colorspace if is_yuv else Colorspace.ITU601  # which RGB is converted with
+        self.colours = Colours(matrix, first.color_primaries, first.color_trc)
         self._rotation = first.rotation
         self._matrix = _display_matrix(first)
         self.stretch: Window | None = None
@@ -73,10 +85,14 @@ class Converter:
             chroma = [cv2.resize(plane, self._chroma_shape[::-1]) for plane in chroma]
         return Planes(luma, *chroma)
 
+    @property
+    def is_transposed(self) -> bool:
+        return abs(self._matrix[1]) > abs(self._matrix[0])
+
     def turn(self, plane: np.ndarray) -> np.ndarray:
         """The plane as a player shows it, to the nearest quarter turn."""
         a, b, c, d = self._matrix
-        if abs(b) > abs(a):
+        if self.is_transposed:
             plane, a, d = cv2.transpose(plane), c, b
         if a < 0:
             return cv2.flip(plane, -1 if d < 0 else 1)
@@ -110,12 +126,15 @@ def _stored_planes(picture: VideoFrame) -> tuple[list[np.ndarray], Window, Windo
         picture = picture.reformat(
             format=layout.via, src_color_range=extent, dst_color_range=extent
         )
-    dtype = layout.dtype
-    stored: list[np.ndarray] = [
-        np.ndarray((p.height, p.width), dtype, p, 0, (p.line_size, dtype.itemsize))  # type: ignore[arg-type]
-        for p in picture.planes[: layout.planes]
-    ]
+    stored = [view_plane(plane, layout.dtype) for plane in picture.planes[: layout.planes]]
     return stored, layout.luma, layout.chroma
+
+
+def view_plane(plane: VideoPlane, dtype: np.dtype) -> np.ndarray:
+    """A plane's memory as an array. Its rows are padded, and in some codecs run from the bottom."""
+    height, step = plane.height, plane.line_size
+    top = max(0, -step) * (height - 1)
+    return np.ndarray((height, plane.width), dtype, plane, top, (step, dtype.itemsize))  # type: ignore[arg-type]
 
 
 class _Layout(NamedTuple):

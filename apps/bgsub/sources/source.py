@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from _appkit.errors import InputError
 from bgsub.planes import Planes
 from bgsub.sources.pixels import Converter
 from bgsub.sources.timing import Timing
+
+_log = logging.getLogger(__name__)
 
 
 class Frame(NamedTuple):
@@ -38,6 +41,11 @@ class Source(ABC):
     converter: Converter
     expected_frames: int | None = None  # an estimate, for the progress bar
     is_live = False
+    aspect = 1.0  # the width of a stored pixel over its height
+    began: float | None = None  # the Unix time of the first frame, if it was filmed just now
+    gaps = 0  # places so far where frames were lost, to skipped damage or a lost connection
+    _reached = 0  # the last frame decoded
+    _last_gap = -1  # the frame before the latest gap
 
     @abstractmethod
     def _decode(self) -> Iterable[Decoded]:
@@ -76,7 +84,7 @@ class Source(ABC):
         """
         convert = self.converter.fork()
         try:
-            for number, time, picture in self._sample(count, seconds):
+            for number, time, picture in self._sample(count, seconds) if count else ():
                 yield Frame(number, time, convert(picture))
         except (InputError, OSError):
             return
@@ -86,6 +94,20 @@ class Source(ABC):
 
     def _place(self, number: int) -> str:
         return f"{self.name}, frame {number}"
+
+    def _skip_damage(self, reason: str) -> None:
+        if not self.gaps:
+            where = place_after(self._reached)
+            _log.warning("%s: leaving out damaged frames, first %s (%s)", self.name, where, reason)
+        self._note_gap()
+
+    def _note_gap(self) -> None:
+        self.gaps += self._last_gap != self._reached
+        self._last_gap = self._reached
+
+
+def place_after(number: int) -> str:
+    return f"after frame {number}" if number else "at frame 1"
 
 
 def spread(total: int, count: int) -> list[int]:

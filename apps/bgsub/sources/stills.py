@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 import av
 import av.logging
+import cv2
+import numpy as np
 from av import VideoCodecContext, VideoFrame
 
 from _appkit.errors import InputError, describe
-from bgsub.planes import Planes
-from bgsub.sources.ffmpeg import TOO_LARGE, configure, explain
+from bgsub.sources.ffmpeg import TOO_LARGE, OnDamage, configure, explain
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES
 from bgsub.sources.source import Decoded, Source, spread
@@ -30,30 +31,43 @@ _DECODERS = re.compile(
 
 
 class Stills(Source):
-    def __init__(self, name: str, paths: list[Path], timing: Timing) -> None:
+    def __init__(
+        self, name: str, paths: list[Path], timing: Timing, *, skip_damage: bool = False
+    ) -> None:
         self.name, self.timing, self._paths = name, timing, paths
+        self._skips_damage = skip_damage
         self.fps = timing.fps or DEFAULT_FPS
         self._first = sum(timing.is_early(index / self.fps) for index in range(len(paths) - 1))
         self.expected_frames = self._count_until(timing.end)
-        self.converter = Converter(self._read(self._first).picture, self._level_samples)
+        first = next(self._read(range(self._first, len(paths))), None)
+        if first is None:
+            raise InputError(f"{name} has no frame that can be decoded")
+        self.converter = Converter(first.picture, self._level_samples)
 
     def _count_until(self, end: float) -> int:
         span = Timing(0, end)
         return sum(not span.is_late(i / self.fps) for i in range(self._first, len(self._paths)))
 
-    def _read(self, index: int) -> Decoded:
-        try:
-            return Decoded(index + 1, index / self.fps, read_picture(self._paths[index]))
-        except (InputError, OSError) as error:
-            raise InputError(f"frame {index + 1}, {describe(error)}") from None
+    def _read(
+        self, indices: Iterable[int], skip: OnDamage = lambda reason: None
+    ) -> Generator[Decoded]:
+        for index in indices:
+            try:
+                yield Decoded(index + 1, index / self.fps, read_picture(self._paths[index]))
+            except (InputError, OSError) as error:
+                if not self._skips_damage:
+                    raise InputError(f"frame {index + 1}, {describe(error)}") from None
+                skip(describe(error))
 
     def _decode(self) -> Generator[Decoded]:
         count = max(1, self._count_until(self.timing.end))
-        yield from map(self._read, range(self._first, self._first + count))
+        for decoded in self._read(range(self._first, self._first + count), self._skip_damage):
+            self._reached = decoded.number
+            yield decoded
 
     def _sample(self, count: int, seconds: float) -> Generator[Decoded]:
         total = self._count_until(min(self.timing.end, self.timing.start + seconds))
-        yield from (self._read(self._first + offset) for offset in spread(total, count))
+        return self._read(self._first + offset for offset in spread(total, count))
 
     def _level_samples(self) -> Generator[VideoFrame]:
         with suppress(InputError):
@@ -61,6 +75,17 @@ class Stills(Source):
 
     def _place(self, number: int) -> str:
         return f"frame {number}, {self._paths[number - 1]}"
+
+
+def open_image(path: Path, timing: Timing) -> Stills:
+    """One image as a clip. Of a TIFF stack or an animation, FFmpeg would give the first frame."""
+    clip = Stills(str(path), [path], timing)
+    _, frames = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(0, 2))
+    if len(frames) > 1:
+        raise InputError(
+            f"{path} holds several frames; save them as a folder of images, or a video"
+        )
+    return clip
 
 
 def read_picture(path: Path) -> VideoFrame:
@@ -81,8 +106,3 @@ def read_picture(path: Path) -> VideoFrame:
     if not pictures or pictures[0].is_corrupt:
         raise InputError(f"{path}: the image is truncated or damaged, or of a kind not supported")
     return pictures[0]
-
-
-def read_planes(path: Path) -> Planes:
-    picture = read_picture(path)
-    return Converter(picture)(picture)

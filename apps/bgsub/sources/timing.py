@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from _appkit.errors import InputError
 
 DEFAULT_FPS = 25.0  # for stills, and for video that states no rate
-TIMEOUT = 15.0  # seconds without a frame after which a live source has stalled
+TIMEOUT = 15.0  # seconds without a frame after which a live source is given up
 REORDERED_FRAMES = 16  # the most that a decoder shows out of order
 ROUNDING = 1e-5  # seconds by which a computed time may fall short of the one meant
 
@@ -40,10 +40,16 @@ class Timing:
 
 
 class Clock:
-    """Turns timestamps into seconds after the first frame, which never stand still or go back."""
+    """Turns timestamps into seconds after the first frame, which never stand still or go back.
 
-    def __init__(self, fps: float, *, origin: float | None = None, skipped: int = 0) -> None:
-        self.period = 1 / fps
+    With `fixed_rate` it only counts frames. `origin` is the first frame's stamp, where the
+    `skipped` frames at the start are not shown to the clock.
+    """
+
+    def __init__(
+        self, fps: float, *, fixed_rate: bool = False, origin: float | None = None, skipped: int = 0
+    ) -> None:
+        self.period, self._fixed_rate = 1 / fps, fixed_rate
         self._origin = origin
         self._stamp: float | None = None
         self._last = (skipped - 1) * self.period if origin is None else -math.inf
@@ -51,7 +57,7 @@ class Clock:
     def tick(self, stamp: float | None) -> float:
         """The time of the next frame. Without a stamp, it follows at the nominal rate."""
         seconds = self._last + self.period
-        if stamp is not None:
+        if stamp is not None and not self._fixed_rate:
             if (
                 self._origin is None
                 or stamp == self._stamp
@@ -62,6 +68,10 @@ class Clock:
             seconds, self._stamp = max(stamp - self._origin, self._last + 1e-6), stamp
         self._last = seconds
         return seconds
+
+    def resume(self, seconds: float) -> None:
+        """After a break, the next frame comes no earlier than this, whatever its stamp."""
+        self._origin, self._last = None, max(self._last, seconds - self.period)
 
 
 def parse_seconds(text: str) -> float:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -14,46 +14,50 @@ from bgsub.events import Event, EventFinder
 from bgsub.outputs import EVENTS, FRAMES, OBJECTS
 from bgsub.sources.source import Frame
 
-FLUSH_SECONDS = 0.5  # so that another program can follow a live run
-
 
 class Tables:
-    def __init__(self, folder: Path, fps: float) -> None:
+    """With `began`, the Unix time of frame 1, events are given the time of day too."""
+
+    def __init__(self, folder: Path, fps: float, began: float | None) -> None:
+        self._began = began
+        clock = () if began is None else ("start_time",)
         with ExitStack() as files:
             self._frames, self._objects, self._events = self._tables = [
                 files.enter_context(_Table(folder / name, columns))
                 for name, columns in (
                     (FRAMES, ("frame", "seconds", "foreground_share", "objects")),
                     (OBJECTS, ("frame", "seconds", "object", *Blob._fields)),
-                    (EVENTS, ("event", *Event._fields)),
+                    (EVENTS, ("event", *Event._fields, *clock)),
                 )
             ]
             self._files = files.pop_all()
         self._finder = EventFinder(fps)
-        self._flushed = time.monotonic()
         self.event_count = 0
 
     def write(self, frames: Sequence[Frame], masks: Sequence[np.ndarray]) -> None:
-        for frame, blobs in zip(frames, find_blobs(masks), strict=True):
+        for frame, blobs in zip(frames, map(find_blobs, masks), strict=True):
             area = sum(blob.area for blob in blobs)
             when = f"{frame.number},{frame.seconds:.6f}"
             self._frames.add(f"{when},{area / masks[0].size:.8f},{len(blobs)}")
             for index, blob in enumerate(blobs, 1):
                 self._objects.add("{},{},{:.2f},{:.2f},{},{},{},{},{}".format(when, index, *blob))
             self._report(self._finder.add(frame.number, frame.seconds, area))
-        if time.monotonic() - self._flushed > FLUSH_SECONDS:
-            self._flushed = time.monotonic()
-            for table in self._tables:
-                table.flush()
+        for table in self._tables:
+            table.flush()  # so that another program can follow the run
 
     def close(self) -> None:
-        self._report(self._finder.finish())
-        self._files.close()
+        with self._files:
+            self._report(self._finder.finish())
 
     def _report(self, event: Event | None) -> None:
-        if event is not None:
-            self.event_count += 1
-            self._events.add("{},{},{},{:.6f},{:.6f},{},{}".format(self.event_count, *event))
+        if event is None:
+            return
+        self.event_count += 1
+        row = "{},{},{},{:.6f},{:.6f},{},{}".format(self.event_count, *event)
+        if self._began is not None:
+            start = datetime.fromtimestamp(self._began + event.start_seconds).astimezone()
+            row += "," + start.isoformat(timespec="seconds")
+        self._events.add(row)
 
 
 class _Table:
@@ -75,6 +79,8 @@ class _Table:
         self._rows.append(row)
 
     def flush(self) -> None:
+        if not self._rows:
+            return
         text = "".join(f"{row}\n" for row in self._rows).encode()
         self._rows.clear()
         start, written = self._file.tell(), 0

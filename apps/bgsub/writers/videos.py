@@ -12,11 +12,12 @@ import av
 import cv2
 import numpy as np
 from av import Packet, VideoFrame, VideoStream
-from av.video.reformatter import ColorRange, Colorspace
+from av.video.reformatter import ColorRange
 
 from _appkit.outputs import atomic_output
 from accel.cores import core_count
 from bgsub.outputs import OVERLAY_FORMATS
+from bgsub.sources.pixels import view_plane
 from bgsub.sources.source import Frame, Source
 
 TIME_BASE = Fraction(1, 1000)
@@ -32,8 +33,9 @@ class _Track:
         self._path = path
         self._container = av.open(f"file:{path}", "w", format=form)
         rate = Fraction(fps).limit_denominator(1001) or Fraction(1, 1001)
-        self.stream = cast(VideoStream, self._container.add_stream(codec, rate))
-        self.stream.codec_context.time_base = self.stream.time_base = TIME_BASE
+        self._stream = cast(VideoStream, self._container.add_stream(codec, rate))
+        self.encoder = self._stream.codec_context
+        self.encoder.time_base = self._stream.time_base = TIME_BASE
         self._period = max(1, round(1 / (fps * TIME_BASE)))
         self._origin: float | None = None
         self._last = -1
@@ -42,21 +44,21 @@ class _Track:
         """Encode and write a picture. Returns the packets that came of it."""
         picture.pts, picture.time_base = self._stamp(seconds), TIME_BASE
         with self._naming_errors():
-            packets = self.stream.encode(picture)
+            packets = self._stream.encode(picture)
             encoded = [bytes(packet) for packet in packets]
             self._mux(packets)
         return encoded
 
     def repeat(self, key_frame: bytes, seconds: float) -> None:
         packet = Packet(key_frame)
-        packet.stream, packet.time_base, packet.is_keyframe = self.stream, TIME_BASE, True
+        packet.stream, packet.time_base, packet.is_keyframe = self._stream, TIME_BASE, True
         packet.pts = packet.dts = self._stamp(seconds)
         with self._naming_errors():
             self._mux([packet])
 
     def close(self) -> None:
         with self._naming_errors(), self._container:
-            self._mux(self.stream.encode(None))
+            self._mux(self._stream.encode(None))
 
     def _stamp(self, seconds: float) -> int:
         self._origin = seconds if self._origin is None else self._origin
@@ -81,11 +83,11 @@ class MaskVideo:
 
     def __init__(self, path: Path, source: Source) -> None:
         self._track = _Track(path, "matroska", "ffv1", source.fps)
-        stream = self._track.stream
-        stream.height, stream.width = source.converter.shape
-        stream.pix_fmt, stream.color_range = "gray", ColorRange.JPEG
-        stream.thread_count, stream.gop_size = 1, 1
-        stream.codec_context.options = {"level": "1"}  # later levels add slices, and bytes for each
+        encoder = self._track.encoder
+        encoder.height, encoder.width = source.converter.shape
+        encoder.pix_fmt, encoder.color_range = "gray", ColorRange.JPEG
+        encoder.thread_count, encoder.gop_size = 1, 1
+        encoder.options = {"level": "1"}  # later levels add slices, and bytes for each
         self._empty: bytes | None = None  # most of a night's masks are this one
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
@@ -111,18 +113,20 @@ class Overlay:
         self._files.callback(self._track.close)
         height, width = source.converter.shape
         self._padding = (0, height % 2, 0, width % 2)
-        stream = self._track.stream
-        stream.height, stream.width = height + height % 2, width + width % 2
-        stream.pix_fmt, stream.color_range = "yuv420p", ColorRange.MPEG
-        stream.colorspace = Colorspace.ITU709 if source.converter.is_bt709 else Colorspace.ITU601
-        stream.codec_context.options = dict(OVERLAY_QUALITY)
-        stream.thread_type, stream.thread_count = "FRAME", core_count()
+        encoder = self._track.encoder
+        encoder.height, encoder.width = height + height % 2, width + width % 2
+        encoder.pix_fmt, encoder.color_range = "yuv420p", ColorRange.MPEG
+        encoder.colorspace, encoder.color_primaries, encoder.color_trc = source.converter.colours
+        aspect = 1 / source.aspect if source.converter.is_transposed else source.aspect
+        encoder.sample_aspect_ratio = Fraction(aspect).limit_denominator(1000)
+        encoder.options = dict(OVERLAY_QUALITY)
+        encoder.thread_type, encoder.thread_count = "FRAME", core_count()
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
-        picture = VideoFrame(self._track.stream.width, self._track.stream.height, "yuv420p")
+        picture = VideoFrame(self._track.encoder.width, self._track.encoder.height, "yuv420p")
         for index, (plane, target) in enumerate(zip(frame.planes, picture.planes, strict=True)):
             size = (target.width, target.height)
-            canvas = np.frombuffer(target, np.uint8).reshape(target.height, -1)[:, : target.width]  # type: ignore[call-overload]
+            canvas = view_plane(target, np.dtype(np.uint8))
             gain, floor = (224 / 255, 128 * 31 / 255) if index else (219 / 255, 16)
             if plane is None:
                 canvas[:] = 128
