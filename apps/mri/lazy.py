@@ -11,7 +11,6 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.fileslice import canonical_slicers
 from nibabel.spatialimages import HeaderDataError
-from nibabel.volumeutils import apply_read_scaling
 
 from _appkit.errors import InputError
 from mri.archive import Archive
@@ -50,11 +49,15 @@ class ArchiveProxy(ArrayProxy):
         return type(self), (self.file_like, (self.shape, self.dtype, 0, self.slope, self.inter))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
-        """What `get_fdata` calls. Scaling block by block needs no memory but the result's."""
+        """What `get_fdata` calls. nibabel scales block by block, which saves whole copies."""
         if dtype is None or np.dtype(dtype).kind != "f":
             return super().__array__(dtype)
-        scaling = np.float64(self.slope), np.float64(self.inter)
-        return self._read_all(dtype, lambda block: apply_read_scaling(block, *scaling))
+
+        def scaled(block: np.ndarray) -> np.ndarray:
+            spec = (block.shape, block.dtype, 0, self.slope, self.inter)
+            return np.asarray(ArrayProxy(io.BytesIO(block.tobytes()), spec, mmap=False), dtype)
+
+        return self._read_all(dtype, scaled)
 
     def _get_unscaled(self, slicer: Any) -> np.ndarray:
         box, within = _bounding_box(slicer, self.shape)
