@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import kernel
+from accel.jit import outer
 
 STRIDE = 64  # pixels that are passed over at once where a row does not change
 USUAL_RUNS = 2048
@@ -46,7 +46,7 @@ def find_blobs(mask: np.ndarray) -> list[Blob]:
     return sorted(blobs, key=lambda blob: (blob.top, blob.left))
 
 
-@kernel
+@outer
 def _find_runs(mask: np.ndarray, runs: np.ndarray) -> int:
     """Fill `runs` in reading order, as far as it has room. Returns how many there are."""
     height, width = mask.shape
@@ -71,7 +71,7 @@ def _find_runs(mask: np.ndarray, runs: np.ndarray) -> int:
     return count
 
 
-@kernel
+@outer
 def _sum_blobs(runs: np.ndarray, sums: np.ndarray) -> int:
     """Join the runs that touch, and fill a row of `sums` for each blob. Returns their count."""
     parents = runs[:, _PARENT]  # always an earlier run, or the run itself
