@@ -7,8 +7,8 @@ from accel.fpga.boards import Board
 from accel.fpga.design import Design, ip_type
 from accel.fpga.tcl import configured
 
-BITSTREAM_SCRIPT = "bitstream.tcl"
-_BUILD_SCRIPT = """\
+BITSTREAM_SCRIPT, BUILD_SCRIPT = "bitstream.tcl", "build.sh"
+_BUILD = """\
 #!/bin/sh
 set -e
 cd "$(dirname "$0")"
@@ -83,7 +83,7 @@ def project_files(design: Design, board: Board) -> dict[str, str]:
         files[BITSTREAM_SCRIPT] = _bitstream_script(design, board)
         steps.append(f"vivado -mode batch -source {BITSTREAM_SCRIPT}")
     tools = " ".join(dict.fromkeys(step.split()[0] for step in steps))
-    return files | {"build.sh": _BUILD_SCRIPT.format(tools=tools, steps="\n".join(steps))}
+    return files | {BUILD_SCRIPT: _BUILD.format(tools=tools, steps="\n".join(steps))}
 
 
 def _bitstream_script(design: Design, board: Board) -> str:

@@ -34,6 +34,7 @@ def _add_module(modules: Element, name: str, vlnv: str, port: str, role: str) ->
 def _add_processor(modules: Element, board: Board) -> None:
     port = "M_AXI_HPM0_FPD"
     module = _add_module(modules, "ps", "xilinx.com:ip:zynq_ultra_ps_e:3.4", port, "MASTER")
+    module.set("IS_PL", "FALSE")  # by which pynqmetadata 0.1 knows a processor
     parameters = SubElement(module, "PARAMETERS")
     for clock in range(4):
         for name, value in {

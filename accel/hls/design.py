@@ -1,24 +1,19 @@
 """The HLS core, as the driver and the export see it."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
+from accel.fpga.boards import Board
 from accel.fpga.compiler import find_compiler
 from accel.fpga.design import Design, ip_type
 from accel.fpga.layout import Identity
+from accel.fpga.session import Session
 from accel.fpga.tcl import configured
 from accel.hls.engine import HlsEngine
 from accel.hls.simulator import HlsSimulator
 from accel.hls.sources import cpp_sources
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from accel.fpga.boards import Board
-    from accel.fpga.session import Session
 
 
 class HlsDesign(Design):

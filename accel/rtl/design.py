@@ -1,30 +1,25 @@
 """The integer core, as the driver, the simulated board and the export see it."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
+from accel.fpga.boards import Board
 from accel.fpga.compiler import find_compiler
 from accel.fpga.design import Design, ip_type
 from accel.fpga.extras import needing_extra
 from accel.fpga.layout import Identity
+from accel.fpga.session import Session
 from accel.fpga.tcl import configured
 from accel.rtl.build import simulator_library, tool_versions
 from accel.rtl.engine import IntegerEngine
 from accel.rtl.geometry import BURST_BEATS, GEOMETRIES, Geometry
 from accel.rtl.memory import Conditions
 from accel.rtl.simulator import RtlSimulator
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from accel.fpga.boards import Board
-    from accel.fpga.session import Session
 
 
 @dataclass(frozen=True)

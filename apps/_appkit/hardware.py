@@ -13,7 +13,7 @@ from accel.errors import DeviceError
 from accel.fpga import FPGA_NAMES, check_fpga
 from accel.fpga.boards import BOARDS
 from accel.fpga.design import DESIGN_NAMES, load_design
-from accel.fpga.export import project_files
+from accel.fpga.export import BITSTREAM_SCRIPT, BUILD_SCRIPT, project_files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -57,7 +57,10 @@ def export(
     core: str, board_name: str, out: Path, overwrite: bool, quiet: bool, as_json: bool
 ) -> None:
     """Write an FPGA core's sources, and the scripts that build it with AMD's tools."""
-    with exit_on_error():
+    with exit_on_error(quiet=quiet):
+        if out.exists() and not out.is_dir():
+            raise InputError(f"the output {out} is a file; name a folder")
+        check_output(out / BUILD_SCRIPT, overwrite=overwrite)  # before any wait for Yosys
         design, board = load_design(core), BOARDS[board_name]
         files = project_files(design, board)
         _write_files(out, files, overwrite=overwrite)
@@ -70,7 +73,9 @@ def export(
             if board.runs_pynq
             else f"the IP only: the {board.title} has no processor, so PYNQ cannot drive it"
         )
-        click.echo(f"wrote {len(files)} files to {out}; there, `sh build.sh` builds {product}")
+        click.echo(
+            f"wrote {len(files)} files to {out}; there, `sh {BUILD_SCRIPT}` builds {product}"
+        )
 
 
 def _obstacle(name: str) -> str | None:
@@ -85,10 +90,6 @@ def _obstacle(name: str) -> str | None:
 
 
 def _write_files(folder: Path, files: dict[str, str], *, overwrite: bool) -> None:
-    from accel.fpga.export import BITSTREAM_SCRIPT
-
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"the output {folder} is a file; name a folder")
     for name in {*files, BITSTREAM_SCRIPT}:
         check_output(folder / name, overwrite=overwrite)
     (folder / BITSTREAM_SCRIPT).unlink(missing_ok=True)  # another board's must not stay

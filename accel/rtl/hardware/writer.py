@@ -13,7 +13,7 @@ from accel.rtl.hardware.wires import copy_signals, register
 
 _QUEUED_BEATS = 32
 _QUEUED_BURSTS = 32
-OPEN_BURSTS = _QUEUED_BURSTS - Walker.IN_FLIGHT  # the walker stops at so many without a response
+_OPEN_BURSTS = _QUEUED_BURSTS - Walker.IN_FLIGHT  # the walker stops at so many without a response
 
 
 class Writer(Component):
@@ -64,7 +64,7 @@ class Writer(Component):
             walker.words.eq(Mux(self.wide, wide_words, self.tile.words)),
             walker.row_move.eq(self.tile.row_move),
             walker.column_move.eq(self.tile.column_move),
-            walker.room.eq(register(m, unanswered < OPEN_BURSTS)),
+            walker.room.eq(register(m, unanswered < _OPEN_BURSTS)),
             self.ready.eq(walker.ready),
             self.settled.eq(register(m, unanswered == 0)),
             bursts.w_en.eq(walker.valid),

@@ -21,6 +21,7 @@ FAULTS = [
     (lambda bit: {"awvalid": 1, "wvalid": 1, "wlast": 1}, None),
     (lambda bit: {"arvalid": 1, "arlen": 15, "araddr": 4096 - 120}, "crosses 4 KB"),
     (lambda bit: {"awvalid": 1, "awlen": 1, "awaddr": 4096 - 8}, "crosses 4 KB"),
+    (lambda bit: {"arvalid": 1, "arlen": 16}, "longer than the 16 beats"),
     (lambda bit: {"arvalid": 1, "araddr": 4}, "misaligned"),
     (lambda bit: {"arvalid": bit}, "valid fell"),
     (lambda bit: {"awvalid": bit}, "valid fell"),

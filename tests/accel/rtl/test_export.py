@@ -37,6 +37,13 @@ def test_the_export_joins_the_ports_that_its_verilog_has(tmp_path):
     assert [call[-1] for call in calls if call[0] == "file"] == ["rhosvd_rtl.bit", "rhosvd_rtl.hwh"]
 
 
+def test_an_existing_export_is_refused_before_any_work(monkeypatch, tmp_path):
+    monkeypatch.setattr("accel.rtl.yosys.netlist", pytest.fail)
+    (tmp_path / "build.sh").touch()
+    arguments = ["export", "--core", "rtl", "--board", "kv260", "--out", str(tmp_path)]
+    assert "pass --overwrite" in CliRunner().invoke(main, arguments).stderr
+
+
 def test_a_small_core_takes_one_dsp_for_each_multiplier(tmp_path):
     area = xilinx_area(SMALL, BOARDS["pynq-z2"], tmp_path)
     assert area.dsp == SMALL.multipliers
