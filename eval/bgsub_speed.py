@@ -14,7 +14,8 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ while (frame := capture.read()[1]) is not None:
 """
 MAKE_CLIP = Path(__file__).parents[1] / "data" / "make_clip.py"
 GENERATED = {  # width, height, frames
-    "process": ((320, 240, 1000), (320, 240, 5000), (1920, 1080, 500)),
+    "process": ((640, 360, 100), (320, 240, 1000), (320, 240, 5000), (1920, 1080, 500)),
     "apply": ((320, 240, 1000), (1280, 720, 200), (1920, 1080, 500)),
     "memory": ((320, 240, 1000), (3840, 2160, 60)),
 }
@@ -68,7 +69,7 @@ def time_process(clip: Path, repeats: int) -> Row:
     }
 
 
-def time_apply(clip: Path, repeats: int) -> Row:
+def time_apply(clip: Path) -> Row:
     import cv2
     from threadpoolctl import threadpool_limits
 
@@ -76,25 +77,24 @@ def time_apply(clip: Path, repeats: int) -> Row:
 
     cv2.setNumThreads(1)
     seconds, timed = [0.0, 0.0], 0
+    capture = cv2.VideoCapture(str(clip), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    models: list[Any] = [Subtractor(), cv2.createBackgroundSubtractorMOG2()]
     with threadpool_limits(1):
-        for _ in range(repeats):
-            capture = cv2.VideoCapture(str(clip), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-            models: list[Any] = [Subtractor(), cv2.createBackgroundSubtractorMOG2()]
-            for index in range(APPLY_FRAMES):
-                if (frame := capture.read()[1]) is None:
-                    break
-                timed += index >= WARM_UP_FRAMES
-                for side, model in enumerate(models):
-                    began = time.process_time()
-                    model.apply(frame)
-                    seconds[side] += (time.process_time() - began) * (index >= WARM_UP_FRAMES)
+        for index in range(APPLY_FRAMES):
+            if (frame := capture.read()[1]) is None:
+                break
+            timed += index >= WARM_UP_FRAMES
+            for side, model in enumerate(models):
+                began = time.process_time()
+                model.apply(frame)
+                seconds[side] += (time.process_time() - began) * (index >= WARM_UP_FRAMES)
     if not timed:
         raise SystemExit(f"{clip}: apply needs more than {WARM_UP_FRAMES} frames")
     ours, peer = (1000 * total / timed for total in seconds)
     return {"subtractor_cpu_ms": ours, "mog2_cpu_ms": peer, "share_of_mog2": ours / peer}
 
 
-def measure_memory(clip: Path, _repeats: int) -> Row:
+def measure_memory(clip: Path) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         playlist = Path(folder) / "ten times.ffconcat"
         (Path(folder) / "clip").symlink_to(clip.absolute())
@@ -117,27 +117,26 @@ def generated(folder: Path, width: int, height: int, frames: int) -> Path:
     return clip / "input.mp4"
 
 
-MEASURES = {"process": time_process, "memory": measure_memory, "apply": time_apply}
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("clips", nargs="*", type=Path, metavar="CLIP")
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=GENERATED, default=GENERATED)
+    parser.add_argument("--repeats", type=int, default=3, help="of each process, for the median")
     parser.add_argument("--out", type=Path, default=Path("results"))
     arguments = parser.parse_args(argv)
-    for name, measure in MEASURES.items():
+    measures: dict[str, Callable[[Path], Row]] = {
+        "process": partial(time_process, repeats=arguments.repeats),
+        "memory": measure_memory,
+        "apply": time_apply,  # last, since its imports would count in a child's peak memory
+    }
+    for name, measure in measures.items():
         if name in arguments.only:
             clips = arguments.clips or [
                 generated(arguments.out / "clips", *size) for size in GENERATED[name]
             ]
-            rows = [
-                {"clip": f"{clip.parent.name}/{clip.name}", **measure(clip, arguments.repeats)}
-                for clip in clips
-            ]
+            rows = [{"clip": f"{clip.parent.name}/{clip.name}", **measure(clip)} for clip in clips]
             write_table(rows, arguments.out / f"bgsub_{name}.tsv")
 
 

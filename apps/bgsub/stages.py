@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class ReadAhead(Generic[T]):
@@ -96,6 +98,22 @@ class WriteBehind(Generic[T]):
             self._failed = True
             self._write(item)
             self._failed = False
+
+
+def computed_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int
+) -> Generator[Callable[[], R]]:
+    """For each item in order, a call that gives `function`'s result or raises its error."""
+    if threads == 1:
+        yield from (partial(function, item) for item in items)
+        return
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result
+        yield from (future.result for future in pending)
 
 
 def batched(items: Iterable[T], size: int) -> Generator[list[T]]:

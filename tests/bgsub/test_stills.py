@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from bgsub.sources import ffmpeg
 from tests.bgsub.footage import (
     bgsub,
     images,
@@ -89,7 +90,10 @@ def test_a_cut_still_is_named(tmp_path, suffix, kept):
     assert len(masks_in(tmp_path / "out")) == 5
 
 
-def test_damaged_stills_can_be_skipped(tmp_path):
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_damaged_stills_can_be_skipped(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+    monkeypatch.setenv("RHOSVD_THREADS", threads)
     folder = write_stills(tmp_path / "in", images(8))
     for number in (1, 6):
         (folder / f"{number}.png").write_text("cut")

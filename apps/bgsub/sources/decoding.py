@@ -34,12 +34,15 @@ def decode_frames(
             number += 1
             yield Decoded(number, clock.tick(stamp_of(video, picture)), picture)
     except DamageError as damage:
-        remedy = "; --skip-damage reads what is left" * (video.on_damage is refuse_damage)
-        raise InputError(
-            f"{video.name} is truncated or damaged {place_after(number)} ({damage}){remedy}"
-        ) from None
+        raise damage_report(video, number, damage) from None
     if not number:
         raise InputError(f"{video.name} has no frame that can be decoded")
+
+
+def damage_report(video: Video, frames_read: int, damage: DamageError) -> InputError:
+    remedy = "; --skip-damage reads what is left" if video.on_damage is refuse_damage else ""
+    place = place_after(frames_read)
+    return InputError(f"{video.name} is truncated or damaged {place} ({damage}){remedy}")
 
 
 def whole_pictures(video: Video, packets: Iterable[Packet]) -> Generator[VideoFrame]:

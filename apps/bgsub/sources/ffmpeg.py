@@ -92,11 +92,10 @@ class Video:
 
     def share_decoding(self) -> None:
         """Decode on several threads, where that is faster. Call it before the first packet."""
-        pixels = self.decoder.width * self.decoder.height
         # FFV1 only logs a failed checksum, and the log is read on the calling thread.
-        if pixels >= THREADED_PIXELS and self.decoder.name != "ffv1":
+        if self.decoder.name != "ffv1":
             self.decoder.thread_type = "AUTO"
-            self.decoder.thread_count = min(core_count(), MAX_THREADS)
+            self.decoder.thread_count = decoding_threads(self.decoder.width * self.decoder.height)
 
     @property
     def has_size(self) -> bool:
@@ -124,6 +123,11 @@ class Video:
         if decoder.width * decoder.height > MAX_PIXELS or _is_too_large(self.opening_log):
             raise InputError(f"{self.name}: {TOO_LARGE}")
         return track
+
+
+def decoding_threads(pixels: int) -> int:
+    """How many threads are worth it for frames of this size."""
+    return min(core_count(), MAX_THREADS) if pixels >= THREADED_PIXELS else 1
 
 
 def configure(decoder: VideoCodecContext) -> None:

@@ -13,7 +13,7 @@ import av
 from av import Packet, VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.decoding import decode_frames, stamp_of
+from bgsub.sources.decoding import damage_report, decode_frames, stamp_of
 from bgsub.sources.ffmpeg import DamageError, OnDamage, Video, refuse_damage
 from bgsub.sources.packets import read_packets
 from bgsub.sources.pixels import Converter
@@ -109,10 +109,7 @@ class VideoFile(Source):
                 if is_late or size > HELD_BYTES:
                     break
         except DamageError as damage:
-            raise InputError(
-                f"{self.name} is truncated or damaged after frame {count}, "
-                f"before --start ({damage}); --skip-damage reads what is left"
-            ) from None
+            raise damage_report(video, count, damage) from None
         return skipped, chain(held, packets)
 
     def _survey(self, seconds: float) -> list[list[float]]:

@@ -118,13 +118,14 @@ def _display_matrix(picture: VideoFrame) -> list[float]:
 def _stored_planes(picture: VideoFrame) -> tuple[list[np.ndarray], Window, Window]:
     """Luma and any chroma, with the windows that take each to full range."""
     layout = _layout(picture.format.name, picture.color_range)
+    # One thread, since PyAV would start and stop a pool of them for every picture.
     if layout is None:
-        planes = Planes.from_image(picture.to_ndarray(format="bgr24"))
+        planes = Planes.from_image(picture.to_ndarray(format="bgr24", threads=1))
         return [plane for plane in planes if plane is not None], Window(0, 1), Window(0, 1)
     if layout.via is not None:
         extent = layout.extent
         picture = picture.reformat(
-            format=layout.via, src_color_range=extent, dst_color_range=extent
+            format=layout.via, src_color_range=extent, dst_color_range=extent, threads=1
         )
     stored = [view_plane(plane, layout.dtype) for plane in picture.planes[: layout.planes]]
     return stored, layout.luma, layout.chroma

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -16,11 +16,12 @@ import numpy as np
 from av import VideoCodecContext, VideoFrame
 
 from _appkit.errors import InputError, describe
-from bgsub.sources.ffmpeg import TOO_LARGE, OnDamage, configure, explain
+from bgsub.sources.ffmpeg import TOO_LARGE, OnDamage, configure, decoding_threads, explain
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES
 from bgsub.sources.source import Decoded, Source, spread
 from bgsub.sources.timing import DEFAULT_FPS, Timing
+from bgsub.stages import computed_ahead
 
 # By their first bytes, since av.open would decode each image twice to learn as much.
 _DECODERS = re.compile(
@@ -35,13 +36,14 @@ class Stills(Source):
         self, name: str, paths: list[Path], timing: Timing, *, skip_damage: bool = False
     ) -> None:
         self.name, self.timing, self._paths = name, timing, paths
-        self._skips_damage = skip_damage
+        self._skips_damage, self._threads = skip_damage, 1
         self.fps = timing.fps or DEFAULT_FPS
         self._first = sum(timing.is_early(index / self.fps) for index in range(len(paths) - 1))
         self.expected_frames = self._count_until(timing.end)
         first = next(self._read(range(self._first, len(paths))), None)
         if first is None:
             raise InputError(f"{name} has no frame that can be decoded")
+        self._threads = decoding_threads(first.picture.width * first.picture.height)
         self.converter = Converter(first.picture, self._level_samples)
 
     def _count_until(self, end: float) -> int:
@@ -49,11 +51,12 @@ class Stills(Source):
         return sum(not span.is_late(i / self.fps) for i in range(self._first, len(self._paths)))
 
     def _read(
-        self, indices: Iterable[int], skip: OnDamage = lambda reason: None
+        self, indices: Sequence[int], skip: OnDamage = lambda reason: None
     ) -> Generator[Decoded]:
-        for index in indices:
+        pictures = computed_ahead(read_picture, (self._paths[i] for i in indices), self._threads)
+        for index, picture in zip(indices, pictures, strict=True):
             try:
-                yield Decoded(index + 1, index / self.fps, read_picture(self._paths[index]))
+                yield Decoded(index + 1, index / self.fps, picture())
             except (InputError, OSError) as error:
                 if not self._skips_damage:
                     raise InputError(f"frame {index + 1}, {describe(error)}") from None
@@ -67,7 +70,7 @@ class Stills(Source):
 
     def _sample(self, count: int, seconds: float) -> Generator[Decoded]:
         total = self._count_until(min(self.timing.end, self.timing.start + seconds))
-        return self._read(self._first + offset for offset in spread(total, count))
+        return self._read([self._first + offset for offset in spread(total, count)])
 
     def _level_samples(self) -> Generator[VideoFrame]:
         with suppress(InputError):

@@ -15,6 +15,7 @@ from bgsub.outputs import mask_name
 from bgsub.sources.source import Frame
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 class PngEncoder:
@@ -40,12 +41,15 @@ class PngWriter:
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
         path = f"{self._folder}{os.sep}{mask_name(frame.number)}"
+        png = self._encode(mask)
         try:
-            png = self._encode(mask)
-            with self._partial.open("wb", buffering=0) as file:  # a buffer triples the system calls
+            file = os.open(self._partial, _CREATE, 0o666)  # Python's files double the system calls
+            try:
                 while png:
-                    png = png[file.write(png) :]
-            self._partial.replace(path)
+                    png = png[os.write(file, png) :]
+            finally:
+                os.close(file)
+            os.replace(self._partial, path)  # noqa: PTH105 (making a Path costs as much as renaming)
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
 
