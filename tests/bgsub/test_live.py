@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from bgsub import Subtractor
-from bgsub.sources import feeds, live, open_source
+from bgsub.sources import feeds, open_source, watch
 from bgsub.sources.names import redact
 from bgsub.sources.timing import Timing
 from tests.bgsub.footage import (
@@ -116,7 +116,7 @@ def later(tmp_path_factory):
 
 @pytest.mark.parametrize("protocol", ["http", "rtsp"])
 def test_a_camera_that_reboots_is_connected_again(stream, later, protocol, monkeypatch, caplog):
-    monkeypatch.setattr(live, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(watch, "RETRY_SECONDS", 0.01)
     with camera(protocol, stream, None, None, later) as url:
         frames = read(url)
     np.testing.assert_array_equal(lumas(frames), lumas(read(stream) + read(later)))
@@ -149,7 +149,7 @@ def test_a_server_that_closes_for_good_ends_the_run_with_a_warning(tmp_path, str
 
 
 def test_the_end_time_holds_while_the_camera_is_away(tmp_path, monkeypatch):
-    monkeypatch.setattr(live, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(watch, "RETRY_SECONDS", 0.01)
     with camera("http", write_video(tmp_path / "a.ts", images(5)), None) as url:
         bgsub(url, "--out", tmp_path, "--timeout", "inf", "--end", 0.3)
     assert len(masks_in(tmp_path)) == 5

@@ -1,16 +1,9 @@
-"""Sources that can be read only once: cameras, network streams, stdin and pipes.
-
-A camera or stream that is lost after its first frame is connected again, until `timeout` has passed
-without a frame. Frames go on counting, and their times jump by the length of the break.
-"""
+"""Sources that can be read only once: cameras, network streams, stdin and pipes."""
 
 from __future__ import annotations
 
 import logging
 import math
-import threading
-import time
-import zlib
 from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import chain
@@ -22,22 +15,17 @@ from _appkit.errors import InputError
 from bgsub.sources import feeds, names
 from bgsub.sources.decoding import decode_frames
 from bgsub.sources.feeds import Feed
-from bgsub.sources.ffmpeg import DamageError, Video, refuse_damage
+from bgsub.sources.ffmpeg import Video, refuse_damage
 from bgsub.sources.packets import read_packets
 from bgsub.sources.pixels import Converter
 from bgsub.sources.source import Decoded, Source
 from bgsub.sources.timing import DEFAULT_FPS, Clock, Timing
+from bgsub.sources.watch import Watch
 from bgsub.stages import ReadAhead
 
 QUEUED_FRAMES = 8
-RETRY_SECONDS = 1.0  # between failed attempts to connect again
-_CLOSED = "its server closed it"
 
 _log = logging.getLogger(__name__)
-
-
-class _ReplayError(Exception):
-    """A connection starts as the last one did, so the server is playing a recording."""
 
 
 class Live(Source):
@@ -50,16 +38,13 @@ class Live(Source):
             raise InputError(f"the timeout must be above 0 seconds, or inf; got {timeout:g}")
         self.timing, self._timeout = timing, timeout
         self._on_damage = self._skip_damage if skip_damage else refuse_damage
-        self._closed = threading.Event()
-        self._loss: str | None = None  # why the connection is down, while it is
-        self._first_checksum: int | None = None  # of the latest connection's first picture
-        self._zero = 0.0  # the monotonic time of frame 1
         if names.is_camera(address):
             self.name = f"camera {address}"
             pictures = self._film(int(address))
         else:
             self.name = "stdin" if address == names.STDIN else names.redact(address)
             pictures = self._receive(address)
+        self._watch = Watch(self.name, timing, self._note_gap, for_ever=math.isinf(timeout))
         self._ahead = ReadAhead(pictures, QUEUED_FRAMES, timeout=timeout)
         self._rest = self._arrivals()
         self._peeked: list[Decoded] = []
@@ -73,7 +58,7 @@ class Live(Source):
             raise
 
     def close(self) -> None:
-        self._closed.set()
+        self._watch.stop()
         self._ahead.close()
 
     def _peek(self) -> Generator[VideoFrame]:
@@ -90,14 +75,14 @@ class Live(Source):
         except TimeoutError:
             place = f"after frame {self._reached}" if self._reached else "before its first frame"
             wait = f"timed out after {self._timeout:g} s; --timeout sets the wait, up to inf"
-            if self._loss != _CLOSED:
+            if not self._watch.was_closed:
                 raise InputError(f"{self.name} stalled {place}: {wait}") from None
             _log.warning("%s has ended %s: %s", self.name, place, wait)
 
     def _film(self, index: int) -> Generator[Decoded]:
         camera = feeds.open_camera(index)
         self.fps = self.timing.fps or max(camera.get(cv2.CAP_PROP_FPS), 0) or DEFAULT_FPS
-        yield from self._watch(feeds.film(camera), lambda: feeds.film(feeds.open_camera(index)))
+        yield from self._follow(feeds.film(camera), lambda: feeds.film(feeds.open_camera(index)))
 
     def _receive(self, address: str) -> Generator[Decoded]:
         def connect() -> Video:
@@ -111,7 +96,7 @@ class Live(Source):
         self.fps, self.aspect = self.timing.fps or video.fps, video.aspect
         is_file = video.has_size or (video.container.duration and video.format != "rtsp")
         if is_url and not is_file:
-            yield from self._watch(feeds.receive(video), lambda: feeds.receive(connect()))
+            yield from self._follow(feeds.receive(video), lambda: feeds.receive(connect()))
         else:
             yield from self._play(video)
 
@@ -129,55 +114,11 @@ class Live(Source):
                 self._reached = decoded.number
                 yield decoded
 
-    def _watch(self, feed: Feed, reconnect: Callable[[], Feed]) -> Generator[Decoded]:
-        """The frames of one connection after another."""
-        clock = self._clock()
-        try:
-            yield from self._number(feed, clock)
-            self._loss = _CLOSED
-        except DamageError as damage:
-            if not self._reached:
-                raise InputError(f"{self.name} broke off at frame 1 ({damage})") from None
-            self._loss = str(damage)
-        failures = 0
-        while self._reached and not self._closed.wait(RETRY_SECONDS if failures else 0.1):
-            if self.timing.is_late(time.monotonic() - self._zero):
-                return
-            reached, loss = self._reached, _CLOSED
-            try:
-                yield from self._number(reconnect(), clock)
-            except _ReplayError:
-                if self._loss == _CLOSED and math.isfinite(self._timeout):
-                    return
-            except (DamageError, InputError) as error:
-                loss = str(error)
-            failures = 0 if self._reached > reached else failures + 1
-            self._loss = self._loss or loss
-            if failures == 1:
-                _log.warning(
-                    "%s: lost after frame %d (%s); trying again", self.name, reached, self._loss
-                )
-
-    def _number(self, feed: Feed, clock: Clock) -> Generator[Decoded]:
-        with closing(feed):
-            for index, (picture, stamp) in enumerate(feed):
-                if index == 0:
-                    self._join(picture, clock)
-                self._reached += 1
-                yield Decoded(self._reached, clock.tick(stamp), picture)
-
-    def _join(self, first: VideoFrame, clock: Clock) -> None:
-        """Take up a connection at its first picture."""
-        checksum = zlib.crc32(first.to_ndarray(format="rgb24").tobytes())
-        if not self._reached:
-            self.began, self._zero = time.time(), time.monotonic()
-        elif checksum == self._first_checksum:
-            raise _ReplayError
-        else:
-            clock.resume(time.monotonic() - self._zero)
-            self._note_gap()
-            _log.warning("%s: connected again after frame %d", self.name, self._reached)
-        self._first_checksum, self._loss = checksum, None
+    def _follow(self, first: Feed, reconnect: Callable[[], Feed]) -> Generator[Decoded]:
+        with closing(self._watch.frames(first, reconnect, self._clock())) as frames:
+            for decoded in frames:
+                self._reached, self.began = decoded.number, self._watch.began
+                yield decoded
 
     def _clock(self) -> Clock:
         return Clock(self.fps, fixed_rate=self.timing.fps is not None)
