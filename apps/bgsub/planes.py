@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+FULL_SIZE_PIXELS = 60_000  # the model halves larger frames, so their chroma may be halved too
 
 Plane = NDArray[np.uint8]
 
@@ -32,8 +34,11 @@ class Planes(NamedTuple):
             )
         if image.size == 0:
             raise ValueError(f"a frame must have pixels; got shape {image.shape}")
-        pixels = image.view(np.uint8)
+        pixels: NDArray[Any] = image.view(np.uint8)
         if channels == 1:
             return cls(np.ascontiguousarray(pixels.reshape(image.shape[:2])))
-        luma, cr, cb = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_BGR2YCrCb))
-        return cls(luma.view(np.uint8), cb.view(np.uint8), cr.view(np.uint8))
+        luma: NDArray[Any] = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+        if luma.size > FULL_SIZE_PIXELS:
+            pixels = cv2.resize(pixels, [-(-length // 2) for length in luma.shape[::-1]])
+        _, cr, cb = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_BGR2YCrCb))
+        return cls(luma, cb.view(np.uint8), cr.view(np.uint8))

@@ -21,7 +21,7 @@ from bgsub.model.learned import Learned
 from bgsub.model.plate import Plate
 from bgsub.model.scene import Scene
 from bgsub.planes import Planes
-from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings  # noqa: F401
+from bgsub.settings import Settings
 
 PLATE_SECONDS = 2.0  # between renewals of the background's fine detail
 
@@ -136,10 +136,10 @@ class Subtractor:
         model = cls(**{"fps": saved.fps, **asdict(saved.settings), **options})
         try:
             plate = saved.arrays["plate"]
-            scene = Scene.from_arrays(saved.arrays, model.settings, model._device)
-            if plate.dtype != np.uint8 or Grid(plate.shape).shape != scene.background.lessons.shape:
+            if plate.dtype != np.uint8 or Grid(plate.shape).shape != saved.arrays["mean"].shape[1:]:
                 raise ValueError("the plate does not fit the model")
-        except (KeyError, IndexError, ValueError, cv2.error):
+            scene = Scene.from_arrays(saved.arrays, model.settings, model._device)
+        except (KeyError, IndexError, ValueError, ZeroDivisionError, cv2.error):
             raise storage.damaged(Path(path)) from None
         model._fix_size(plate, "the saved model")
         model._scene = scene

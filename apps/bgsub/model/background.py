@@ -15,7 +15,7 @@ import numpy as np
 
 from bgsub.model import camera
 from bgsub.model.filters import as_mask, grow, middle, smooth, thin
-from bgsub.model.kernels import f32, kernel, pixelwise
+from bgsub.model.kernels import f32, inlined, kernel, pixelwise
 from bgsub.model.light import Light, blown
 from bgsub.model.storage import Arrays, take
 
@@ -37,6 +37,7 @@ SLIP = 0.04  # share of the contrast within a pixel's reach, for a camera that t
 CONTRAST = 50.0  # levels; the floors shrink in a scene whose standard deviation is less,
 FAINTEST = 0.35  # down to this share
 
+RESAMPLED = 0.25  # share of the step to a neighbour by which a warp can change a pixel
 CAP = 6.0  # no pixel's score counts for more in a strength,
 BROAD_CAP = 2.0  # or in the mean over a broad region
 ROUGH, FINE = 4, 40
@@ -109,6 +110,12 @@ class Background:
             self._brightest = light
             # A clipped mean is a lower bound, so what is darker than it is an object.
             self.absorb(image, as_mask(clipped & (image[0] > self.expected[0] - LUMA_FLOOR)))
+
+    def excuse(self, image: np.ndarray) -> np.ndarray:
+        """A frame, less what a warp of it or of the model could have done to fine lines."""
+        excused = image.copy()
+        _excuse(image, self.expected, excused)
+        return excused
 
     def unrest(self, residual: np.ndarray, clear: np.ndarray) -> float:
         """How much more than usual the edges and lively parts differ: about 1 or less when calm."""
@@ -227,6 +234,27 @@ def _judge(
         trust[i] = np.sqrt(min(allowed / clutter, f32(1)))
         noisiness[i] = f32(1) - floor[i] / clutter
         shadow_score[i] = f32(SHADOW) * luma[i] / np.sqrt(allowed)
+
+
+@kernel
+def _excuse(image: np.ndarray, expected: np.ndarray, excused: np.ndarray) -> None:
+    channels, height, width = image.shape
+    for c in range(channels):
+        for y in range(height - 2):
+            for x in range(width - 2):
+                bound = f32(RESAMPLED) * max(
+                    _steepness(image[c], y, x), _steepness(expected[c], y, x)
+                )
+                difference = image[c, y + 1, x + 1] - expected[c, y + 1, x + 1]
+                excused[c, y + 1, x + 1] -= min(max(difference, -bound), bound)
+
+
+@inlined
+def _steepness(plane: np.ndarray, top: int, left: int) -> float:
+    """The largest step from the middle of a 3x3 square to a neighbour."""
+    own = plane[top + 1, left + 1]
+    across = max(abs(plane[top + 1, left] - own), abs(plane[top + 1, left + 2] - own))
+    return max(across, abs(plane[top, left + 1] - own), abs(plane[top + 2, left + 1] - own))
 
 
 @pixelwise

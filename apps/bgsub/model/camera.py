@@ -7,7 +7,10 @@ moved has the view `IDENTITY`, the very object, so that `is` tells when no warp 
 import cv2
 import numpy as np
 
+from bgsub.model.kernels import f32, kernel
+
 DRIFT = 0.08  # share of the frame's side
+OVERHANG = 0.16  # pixels by which a source may lie outside the plane
 
 IDENTITY = np.eye(3)
 
@@ -38,9 +41,30 @@ def warp(plane: np.ndarray, view: np.ndarray, outside: float | None = None) -> n
 
 
 def warp_image(image: np.ndarray, view: np.ndarray) -> np.ndarray:
-    return np.array([warp(plane, view) for plane in image])
+    moved = np.empty_like(image)
+    for plane, target in zip(image, moved, strict=True):
+        cv2.warpAffine(plane, view[:2], plane.shape[::-1], target, borderMode=cv2.BORDER_REPLICATE)
+    return moved
 
 
 def entering(view: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The mask of the pixels that `warp` has no source for."""
-    return (warp(np.zeros(shape[-2:], np.uint8), view, 255) > 40).view(np.uint8)
+    mask = np.empty(shape[-2:], np.uint8)
+    _mark_outside(inverse(view), mask)
+    return mask
+
+
+@kernel
+def _mark_outside(view: np.ndarray, mask: np.ndarray) -> None:
+    height, width = mask.shape
+    middle_x, middle_y = (width - 1) / 2, (height - 1) / 2
+    xx, yx = f32(view[0, 0]), f32(view[1, 0])
+    for y in range(height):
+        x0, y0 = (
+            f32(view[0, 1] * y + view[0, 2] - middle_x),
+            f32(view[1, 1] * y + view[1, 2] - middle_y),
+        )
+        for x in range(width):
+            column = f32(np.int32(x))
+            beside = abs(xx * column + x0) > f32(middle_x + OVERHANG)
+            mask[y, x] = beside | (abs(yx * column + y0) > f32(middle_y + OVERHANG))

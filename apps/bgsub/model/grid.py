@@ -9,9 +9,8 @@ import numpy as np
 
 from bgsub.model.filters import bilinear, corners
 from bgsub.model.kernels import f32, kernel
-from bgsub.planes import Planes
+from bgsub.planes import FULL_SIZE_PIXELS, Planes
 
-FULL_SIZE_PIXELS = 60_000  # each doubling of the step serves frames of 8 times as many pixels
 LEAST_SIDE = 8  # OpenCV takes a tiny array for a scalar, so a tiny frame is padded
 EDGE_PULL = 0.43  # how much of a pixel's cover its own contrast can add or take away
 FAINT_EDGE = 24.0  # levels; the outline of a fainter object is only interpolated
@@ -29,6 +28,7 @@ class Grid:
     def __init__(self, source: tuple[int, ...]) -> None:
         self.source = source
         self.step = 1
+        # Each doubling of the step serves frames of 8 times as many pixels.
         while source[0] * source[1] > FULL_SIZE_PIXELS * self.step**3:
             self.step *= 2
         self.shape = tuple(max(-(-length // self.step), LEAST_SIDE) for length in source)
@@ -39,7 +39,9 @@ class Grid:
 
     def shrink(self, planes: Planes) -> np.ndarray:
         """A frame as a sample."""
-        return np.array([self.shrink_plane(plane) for plane in planes if plane is not None])
+        luma, cb, cr = planes
+        present = [luma] if cb is None or cr is None else [luma, cb, cr]
+        return np.array([self.shrink_plane(plane) for plane in present])
 
     def shrink_plane(self, plane: np.ndarray) -> np.ndarray:
         """A plane that covers the frame, at any subsampling, averaged down to the model's size."""

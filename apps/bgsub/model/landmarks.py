@@ -77,12 +77,12 @@ class Landmarks:
         start = guess if moving and finest.cost(relief, guess) / chance < still else IDENTITY
         view, settled = finest.refine(relief, start, 1)
         # A repeating pattern half matches itself in many places, so a moving camera needs more.
-        fitting = still < (MATCHED if moving else STILL)
+        fitting = still < (EXACT if moving else STILL)
         if settled and fitting and displacement(view, luma.shape) <= SLIGHT:
             return IDENTITY, still
         view, settled = finest.refine(relief, view, STEPS)
         cost = finest.cost(relief, view) / chance
-        if cost > (MATCHED if settled else EXACT):
+        if cost > (MATCHED if settled and not moving else EXACT):
             # Motion blur leaves the next level's edges, so that level has a say in the cost.
             far, (second, coarse) = self._from_afar(plane, guess)
             far = finest.refine(relief, far, STEPS)[0]

@@ -1,8 +1,8 @@
 """One scene's model, and the foreground that it leaves in each frame.
 
-Every frame is subtracted, scored and segmented. What changes slowly is done once in a few frames,
-or when a frame looks unlike the last ones: finding the camera and the light, letting go of ghosts
-and of what has rested for too long, and learning.
+Every frame is subtracted, scored and segmented. One in a few is a *check*, which lets go of ghosts
+and of what has rested for too long. Every second check is a *lesson*, which the model learns from.
+The camera and the light are sought only for a lesson, or when a frame is unlike the last ones.
 """
 
 from __future__ import annotations
@@ -28,11 +28,12 @@ from bgsub.model.subspace import Subspace
 from bgsub.model.tracking import Tracker
 from bgsub.settings import Settings
 
-CHECK_FRAMES = 4  # the camera, the light and resting objects are checked once in so many frames,
+CHECK_FRAMES = 4  # resting objects are checked once in so many frames,
 CHECK_SECONDS = 0.15  # or more often where frames are far apart
 SUBSPACE_LESSONS = 2  # of the mean's, for each one that the subspace takes
+SHARPENING_LESSONS = 10  # in which a warped mean regains its fine lines
 LANDMARK_LESSONS = 8  # between renewals of the edges that the camera is tracked by
-SURE = 3 * FINE  # strength at which a blob cannot be noise
+SURE = 3 * FINE  # a strength of 3, at which a blob cannot be noise
 STILL_SECONDS = 0.2
 COARSE_SECONDS = 1.0  # in which the allowance for a codec's blotches halves
 HASTE = 0.3  # seconds; what has been still for less must be twice as plainly a ghost
@@ -42,8 +43,9 @@ OBJECT = 12.0  # levels; a patch that is this much lighter or darker is not just
 
 class _Comparison(NamedTuple):
     image: np.ndarray  # in the model's view
-    difference: np.ndarray  # what the mean leaves of its luma
-    residual: np.ndarray  # what the subspace leaves of that
+    excused: np.ndarray  # the same, less what a warp may have caused
+    difference: np.ndarray  # of the image's luma from the mean
+    residual: np.ndarray  # what the mean and the subspace leave of the excused luma
     unrest: float
 
 
@@ -72,6 +74,7 @@ class Scene:
         self._last_luma = luma
         self._strength = np.zeros_like(self._clear)
         self._checks = self._lessons = 0
+        self._sharp_from = 0  # the lesson by which the mean has recovered from its last warp
         self._unchecked_frames = 0
         self._unchecked_seconds = 0.0
 
@@ -81,6 +84,7 @@ class Scene:
         scene.history, scene._checks = survey.seconds, len(survey.residuals)
         scene._foreseen = survey.seconds
         scene._cuts = CutWatch()
+        scene._sharp_from = SHARPENING_LESSONS if survey.warped else 0
         for residual in survey.residuals:
             scene._subspace.learn(residual, survey.background.mean[0])
         return scene
@@ -102,8 +106,9 @@ class Scene:
         """The mask of a frame that came `seconds` after the last, or None after a cut."""
         background = self.background
         due = self._tick(seconds)
-        image, difference, residual, unrest = self._compare(image, due=due)
-        powers = background.powers(image, residual)
+        lesson = due and self._is_lesson_next()
+        image, excused, difference, residual, unrest = self._compare(image, thorough=lesson)
+        powers = background.powers(excused, residual)
         self._coarseness = max(
             background.coarseness(powers, self._clear),
             self._coarseness * 0.5 ** (seconds / COARSE_SECONDS),
@@ -123,7 +128,9 @@ class Scene:
         self._clear, self._last_luma, self._strength = grow(mask, 2) ^ 1, image[0], scores.strength
         if due:
             self._flutter.look(residual, scores.score)
-            self._check(image, mask, powers)
+            still = self._let_go(image, mask)
+            if lesson:
+                self._learn(image, powers, touching(mask, as_mask(scores.strength > SURE)) | still)
         return self.in_frame(mask) if cv2.countNonZero(mask) else mask
 
     def change(self) -> np.ndarray:
@@ -149,6 +156,15 @@ class Scene:
     def _is_young(self) -> bool:
         return self.history < BRIEF
 
+    def _is_warped(self) -> bool:
+        """Whether a warp has blurred the frame, or lately the mean."""
+        return self._tracker.has_moved or self._lessons < self._sharp_from
+
+    def _is_lesson_next(self) -> bool:
+        """Whether the next check will teach the model. After the start, every second one does."""
+        starting = self._is_young() or self._checks < self._settings.initial_frames
+        return starting or self._checks % 2 == 1
+
     def _tick(self, seconds: float) -> bool:
         """Let time pass, and say whether a check is due."""
         self.history += max(0.0, seconds - self._foreseen)
@@ -161,9 +177,9 @@ class Scene:
             or self._checks < self._settings.initial_frames
         )
 
-    def _compare(self, image: np.ndarray, *, due: bool) -> _Comparison:
+    def _compare(self, image: np.ndarray, *, thorough: bool) -> _Comparison:
         background = self.background
-        if not due and not self._tracker.has_moved:
+        if not thorough and not self._is_warped():
             # Most frames show that neither the camera nor the light has changed.
             as_it_is = self._subtract(image)
             if as_it_is.unrest <= 1 and abs(cv2.mean(as_it_is.difference, self._clear)[0]) < 1:
@@ -195,14 +211,19 @@ class Scene:
         return camera.warp_image(image, back)
 
     def _subtract(self, image: np.ndarray, *, wary: bool = False) -> _Comparison:
-        """If `wary`, what may be a new object does not count as unrest."""
-        difference = image[0] - self.background.expected[0]
-        residual = self._subspace.remove_from(difference, self._clear)
+        """If `wary`, a warp's blur is excused, and what may be a new object is not unrest."""
+        excused, expected = image, self.background.expected[0]
+        residual = difference = image[0] - expected
+        if wary and self._is_warped():
+            excused = self.background.excuse(image)
+            residual = excused[0] - expected
+        residual = self._subspace.remove_from(residual, self._clear)
         clear = self._clear & (np.abs(smooth(residual, 3)) < OBJECT) if wary else self._clear
-        return _Comparison(image, difference, residual, self.background.unrest(residual, clear))
+        unrest = self.background.unrest(residual, clear)
+        return _Comparison(image, excused, difference, residual, unrest)
 
-    def _check(self, image: np.ndarray, mask: np.ndarray, powers: np.ndarray) -> None:
-        """Let go of ghosts and of what has rested too long, and learn if it is time to."""
+    def _let_go(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Absorb ghosts and what has rested for too long. Returns the mask of all that is still."""
         background, clocks = self.background, self._clocks
         clocks.advance(image[0], mask, self._unchecked_seconds)
         self._unchecked_frames, self._unchecked_seconds = 0, 0.0
@@ -215,9 +236,7 @@ class Scene:
             gone |= as_mask(clocks.rested > self._settings.hold + 2 * CHECK_SECONDS)
             if cv2.countNonZero(gone):
                 background.absorb(image, grow(gone, 2) & (still | (mask ^ 1)))
-        starting = self._is_young() or self._checks <= self._settings.initial_frames
-        if starting or self._checks % 2 == 0:
-            self._learn(image, powers, touching(mask, as_mask(self._strength > SURE)) | still)
+        return still
 
     def _learn(self, image: np.ndarray, powers: np.ndarray, sure: np.ndarray) -> None:
         background, tracker = self.background, self._tracker
@@ -240,6 +259,7 @@ class Scene:
         self._clocks.turn(view)
         self._flutter = Flutter(fresh.shape)
         self._subspace.forget()
+        self._sharp_from = self._lessons + SHARPENING_LESSONS
         self.history *= 1 - cv2.countNonZero(fresh) / fresh.size
         self._clear = camera.warp(self._clear, view)
         self._last_luma = camera.warp(self._last_luma, view)

@@ -40,6 +40,7 @@ class Survey(NamedTuple):
     background: Background  # in the first frame's view
     residuals: list[np.ndarray]  # of luma, in time order; zero where something hid the background
     seconds: float  # for which the average pixel was in view
+    warped: bool  # whether the camera moved, so that the samples had to be
 
 
 def _as_sample(image: np.ndarray) -> np.ndarray:
@@ -53,10 +54,11 @@ def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count:
     seen = np.ones(samples[:, 0].shape, bool)
     typical = _typical(samples, seen, seconds)
     # Large things that pass close by look like a moving camera. Keep the better explanation.
+    warped = False
     if (registered := _registered(samples, seconds)) is not None:
         rival = _typical(*registered, seconds)
         if _misfit(rival, *registered) < BETTER * _misfit(typical, samples, seen):
-            typical, (samples, seen) = rival, registered
+            typical, (samples, seen), warped = rival, registered, True
     lights = _lights(samples, typical)
     # Another light clips other colours, so samples in the first one's are best if there are enough.
     alike = np.array([light.distance(lights[0]) < OTHER_LIGHT for light in lights])
@@ -77,7 +79,7 @@ def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count:
     background = _statistics(typical, samples, clean)
     wanted = np.linspace(0, len(samples) - 1, residual_count).round().astype(int)
     residuals = [(samples[i, 0] - background.mean[0]) * clean[i] for i in wanted]
-    return Survey(background, residuals, in_view)
+    return Survey(background, residuals, in_view, warped)
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -109,18 +111,19 @@ def _first_cut(frames: Sequence[np.ndarray]) -> int:
 def _registered(samples: np.ndarray, seconds: float) -> tuple[np.ndarray, np.ndarray] | None:
     """The samples in the first one's view, and what each shows of it. None if nothing moved."""
     landmarks = Landmarks(samples[0, 0].astype(np.float32))
-    anchor = view = camera.IDENTITY
+    anchor = view = guess = camera.IDENTITY
     backs: list[np.ndarray] = [camera.IDENTITY]
     for sample in samples[1:]:
         luma = sample[0].astype(np.float32)
-        found, fit = landmarks.match(luma, view)
-        view = found if fit > 0 else view
+        found, fit = landmarks.match(luma, guess)
+        guess = view = found if fit > 0 else view
         total = view @ anchor
         backs.append(camera.inverse(total))
         # Samples close in time match their neighbours best, and are too few to drift.
         stepped = seconds < BRIEF and view is not camera.IDENTITY
         if stepped or fit <= 0 or camera.has_drifted(view, luma.shape):
             landmarks, anchor, view = Landmarks(luma), total, camera.IDENTITY
+            guess = guess if stepped else view  # a pan goes on
     if np.allclose(backs, camera.IDENTITY):
         return None
     shape = samples.shape[2:]
@@ -181,8 +184,8 @@ def _stillest(samples: np.ndarray, seen: np.ndarray) -> np.ndarray:
     motion = np.add([steps[0], *steps], [*steps, steps[-1]])
     motion[~seen[:, ::stride, ::stride]] = np.inf
     still = motion <= STILLER * motion.min(axis=0) + 0.02
-    large = [cv2.resize(s, None, None, stride, stride, cv2.INTER_NEAREST) for s in as_mask(still)]
-    return np.array(large).view(bool)[:, : shape[0], : shape[1]] & seen
+    still = still.repeat(stride, axis=2).repeat(stride, axis=1)
+    return still[:, : shape[0], : shape[1]] & seen
 
 
 def _drop_ghosts(typical: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> None:

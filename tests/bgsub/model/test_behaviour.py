@@ -89,7 +89,7 @@ def test_an_object_that_leaves_leaves_no_ghost(stays, scouted):
     clip = [shoot(SCENE, i, [(40 + 3 * max(0, i - stays), 50, 24)]) for i in range(stays + 45)]
     masks = masks_of(clip, scouted=scouted)
     # From the past alone, what was behind the object is first seen as it leaves.
-    gone = stays + (8 if scouted else 24)
+    gone = stays + (8 if scouted else 20)
     assert not masks[gone:, 50:74, 40:60].any()
     assert recall(masks[gone : gone + 8], clip[gone : gone + 8]) > 0.9
 
@@ -179,7 +179,7 @@ def test_a_moving_camera_does_not_flood_the_mask(motion, occupied, scouted):
     assert not occupied or recall(masks, clip) > 0.85
 
 
-@pytest.mark.parametrize("speed", [1.5, 2.3, 3.4])
+@pytest.mark.parametrize("speed", [0.7, 1.5, 3.4])
 def test_a_pan_over_a_brick_wall_does_not_flood_the_mask(speed, scouted):
     rng, wall, clip = np.random.default_rng(0), np.full((240, 480, 3), 170, np.float32), []
     for top in range(0, 240, 14):
@@ -190,8 +190,8 @@ def test_a_pan_over_a_brick_wall_does_not_flood_the_mask(speed, scouted):
         view = np.array([[1, 0, -speed * max(i - 12, 0)], [0, 1, 0]])
         clip.append(shoot(cv2.warpAffine(wall, view, (320, 240)), i))
     shares = false_shares(masks_of(clip, scouted=scouted, fps=15), clip)
-    assert shares.max() < 0.06
-    assert shares.mean() < 0.02
+    assert shares.max() < 0.01
+    assert shares.mean() < 0.001
 
 
 def rippling(index):
@@ -203,11 +203,11 @@ def rippling(index):
 
 
 def test_water_is_background_and_a_boat_on_it_is_not(scouted):
-    boat = (185, 185, 185)
+    boat = (160, 160, 160)  # about three standard deviations of the swell
     clip = [shoot(rippling(i), i, crossing(i) if i > 105 else [], colour=boat) for i in range(160)]
     masks = masks_of(clip, scouted=scouted, fps=12)
     assert false_shares(masks, clip)[:105].max() < 0.002
-    assert f_measure(masks[105:], clip[105:]) > 0.9
+    assert f_measure(masks[105:], clip[105:]) > 0.88
 
 
 def test_the_subspace_finds_on_water_what_a_noise_level_cannot(scouted):

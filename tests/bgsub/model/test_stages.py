@@ -100,6 +100,28 @@ def test_a_view_is_found_to_a_fifth_of_a_pixel(shift):
     assert camera.displacement(view, luma.shape) == pytest.approx(farthest)
 
 
+def test_what_enters_is_what_a_warp_takes_from_outside():
+    view = np.array([[0.9, 0.05, 3.4], [-0.04, 1.1, -2.5], [0, 0, 1]])
+    outside = camera.warp(np.zeros((40, 50), np.float32), view, 1)
+    entering = camera.entering(view, outside.shape)
+    assert entering[outside > 0.3].all()
+    assert not entering[outside < 0.1].any()
+
+
+def test_a_warp_is_excused_a_share_of_the_steepest_step():
+    expected, image = np.random.default_rng(0).uniform(0, 255, (2, 1, 9, 40)).astype(np.float32)
+    cross = ndimage.generate_binary_structure(2, 1)[None]
+    steps = [
+        abs(extreme(each, footprint=cross) - each)
+        for each in (image, expected)
+        for extreme in (ndimage.maximum_filter, ndimage.minimum_filter)
+    ]
+    bound = background.RESAMPLED * np.max(steps, axis=0)
+    excused = background.Background.from_image(expected).excuse(image)
+    errors = excused - (image - (image - expected).clip(-bound, bound))
+    assert abs(errors[:, 1:-1, 1:-1]).max() < 1e-3
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_scores_and_lessons_follow_their_formulas(channels):
     b, rng = background, np.random.default_rng(0)

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accel
+from bgsub.planes import Planes
 from bgsub.subtractor import Subtractor
 from tests.bgsub.model.scenes import crossing, f_measure, masks_of, scenery, shoot
 
@@ -66,6 +67,12 @@ def test_a_frame_of_another_size_is_refused():
     model = Subtractor(background=CLIP[0][0])
     with pytest.raises(ValueError, match="80x60, but the background picture is 160x120"):
         model.apply(CLIP[0][0][:60, :80])
+
+
+def test_one_chroma_plane_alone_counts_as_grey():
+    model = Subtractor()
+    model.apply_planes(Planes.from_image(CLIP[0][0])._replace(cr=None), 0)
+    assert np.ptp(model.background(), axis=2).max() == 0
 
 
 def test_roi_and_min_area_trim_the_mask():
@@ -145,7 +152,9 @@ def test_a_model_of_version_1_loads():
     assert f_measure(model.apply(clip[0][0])[None] > 0, clip) > 0.95
 
 
-@pytest.mark.parametrize("damage", ["text", "truncated", "pickle", "shape", "nan", "newer"])
+@pytest.mark.parametrize(
+    "damage", ["text", "truncated", "pickle", "shape", "empty", "nan", "newer"]
+)
 def test_a_bad_model_file_is_refused(damage, tmp_path):
     path = tmp_path / "bad.npz"
     with np.load(GOLDEN) as saved:
@@ -154,6 +163,7 @@ def test_a_bad_model_file_is_refused(damage, tmp_path):
     changes = {
         "pickle": {"mean": np.array([{}])},
         "shape": {"noise": arrays["noise"][:, 1:]},
+        "empty": {name: plane[..., :0] for name, plane in arrays.items() if plane.ndim > 1},
         "nan": {"mean": arrays["mean"] * np.nan},
         "newer": {"header": np.array(json.dumps(header))},
     }
