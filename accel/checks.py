@@ -1,5 +1,7 @@
 """Arguments that cannot be decomposed, and what to tell the caller."""
 
+from __future__ import annotations  # a PYNQ-Z2 has NumPy 1.21, which cannot subscript a dtype
+
 from collections.abc import Iterable, Sequence
 from typing import Any
 
