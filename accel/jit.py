@@ -8,9 +8,13 @@ from typing import Any
 from zlib import crc32
 
 import numba
+import numpy as np
 from numba.core import caching, event
 
 _log = logging.getLogger(__name__)
+
+# Numba compiles a kernel again for each literal or narrower integer that it is passed.
+as_int: Any = np.int64
 
 
 class _CompileNotice(event.Listener):
@@ -31,14 +35,6 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def kernel(function: Callable[..., Any], /, **options: Any) -> Any:
-    """`numba.njit`, cached on disk and without the GIL. `options` are njit's."""
-    # Numba checks only a kernel's own file, so it would keep old copies of the kernels it calls.
-    # The cache goes by this name.
-    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
-    return numba.njit(**{"cache": True, "nogil": True, **options})(function)
-
-
 class _BareCache(caching.FunctionCache):
     """Loads a kernel without first readying the compiler, which takes a third of a second and
     imports SciPy. Kernels that allocate nothing call nothing that it would provide."""
@@ -49,8 +45,15 @@ class _BareCache(caching.FunctionCache):
 
 
 def outer(function: Callable[..., Any], **options: Any) -> Any:
-    """A kernel that allocates nothing. It counts no references, and compiles in half the time."""
-    compiled = kernel(function, _nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options)
+    """A kernel that Python calls: `numba.njit`, with its `options`, cached and without the GIL.
+
+    It must allocate nothing. It counts no references, and so compiles in half the time.
+    """
+    # Numba checks only a kernel's own file, so it would keep old copies of the kernels it calls.
+    # The cache goes by this name.
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Any = numba.njit(**options)(function)
     compiled._cache = _BareCache(function)
     return compiled
 

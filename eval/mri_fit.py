@@ -20,14 +20,16 @@ from mri_peers import stored_voxels
 from torch.nn import Linear, functional
 
 from mri.codec import bands, forecast, pyramid
-from mri.codec.chunks import Source
 from mri.codec.contexts import INPUTS, TRAITS
 from mri.codec.fitting import Fitter, cosine_factor
 from mri.codec.forecast import HIDDEN, ROW_GROUPS, ROW_LEANING, ROW_MEAN, ROW_STENCILS, ROWS
 from mri.codec.head import Lossy
+from mri.codec.lossy import prepare
+from mri.codec.rangecoder import LEVELS_PER_OCTAVE, UNIT_LEVEL
+from mri.codec.sample import TILES, Sample, choose_tile
+from mri.codec.source import Source, survey
 from mri.codec.stencils import GATES, GROUP_OF, STENCILS, stencil_number
-from mri.codec.stream import LEVELS_PER_OCTAVE, UNIT_LEVEL, Stream
-from mri.codec.survey import TILES, Sample, choose_tile, prepare, survey
+from mri.codec.stream import Stream
 from mri.codec.tiled import Tiles
 
 STEPS = (600, 1200, 1800, 4000)  # of Adam, in each round
@@ -35,8 +37,7 @@ BATCH = 2048
 ROWS_PER_PIECE = 12_000
 PIECE_VOXELS = 1 << 20
 PIECE_VOLUMES = 24
-# Decibels, and whether coefficients are only rounded, for the pieces of each scan in a round.
-SETTINGS = ((36, False), (40, False), (40, False), (45, False), (50, False), (52, True))
+DECIBELS = (36, 40, 40, 45, 50)  # of the pieces of each scan in a round
 INPUT_SCALE = torch.tensor([0.5] * 6 + [0.125] * 3 + [0.25] * (INPUTS - 9))
 
 Weights = dict[str, np.ndarray]
@@ -112,7 +113,7 @@ def pieces(path: Path, rng: np.random.Generator) -> Iterator[tuple[Lossy, np.nda
     found = survey(source, find_smallest=False)
     assert found is not None, f"{path} is constant"
     sample, (_, depth, *plane) = Sample(source, found.scale), source.shape
-    for decibels, plain in SETTINGS:
+    for decibels in DECIBELS:
         step = 2 * found.scale.span * 10 ** (-decibels / 20)
         background = sample.background(step)
         z, y, _ = (TILES.index(n) for n in choose_tile(sample.volumes(background), step))
@@ -124,7 +125,7 @@ def pieces(path: Path, rng: np.random.Generator) -> Iterator[tuple[Lossy, np.nda
         values = values[:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         values = values.swapaxes(2, 3) if rng.random() < 0.5 else values
         tiles = tuple(map(cosine_factor, map(min, (z, y, y), values.shape[1:])))
-        yield Lossy(found.scale, tiles=tiles, plain=plain), np.ascontiguousarray(values), step
+        yield Lossy(found.scale, tiles=tiles), values.copy(), step
 
 
 def record(paths: list[Path], weights: Weights, rng: np.random.Generator) -> torch.Tensor:
@@ -148,10 +149,11 @@ def record(paths: list[Path], weights: Weights, rng: np.random.Generator) -> tor
     ):
         for path in paths:
             for lossy, values, step in pieces(path, rng):
-                time = fitter.time_model(values) if len(values) > 1 else None
-                Tiles(lossy, values, time).write(Stream.writer(2 * values.size), step)
+                time = fitter.time_factor(values, step) if len(values) > 1 else None
+                tiles = Tiles(lossy, values, time)
+                tiles.write(Stream.writer(2 * values.size), step, tiles.outline.rank(step))
                 rows = np.concatenate(seen)
-                kept.append(rows[rng.permutation(len(rows))[: ROWS_PER_PIECE // (1 + lossy.plain)]])
+                kept.append(rows[rng.permutation(len(rows))[:ROWS_PER_PIECE]])
                 seen.clear()
     return torch.tensor(np.concatenate(kept))
 

@@ -1,4 +1,4 @@
-"""Quantises and codes a volume's tile coefficients, band by band.
+"""Codes a volume's tile coefficients, band by band.
 
 In each band the tiles where nothing is expected come first, as gaps between the exceptions. The
 rest follow in four interleaved colours, so that later ones see earlier ones on all sides. Those
@@ -9,31 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mri.codec import contexts, forecast, stencils, trellis
+from accel.jit import as_int, inner, outer
+from mri.codec import contexts, forecast, stencils
 from mri.codec.contexts import AROUND, BATCH, LARGEST, LAST_OWN, LAST_WIDE, OWN, PLANES, WIDE
 from mri.codec.forecast import ROW_MEAN, ROW_STENCILS, ROWS
 from mri.codec.grid import COLOURS, Grid
-from mri.codec.lanes import as_int, inner, outer
 from mri.codec.lapped import Transform
-from mri.codec.stream import (
-    EVEN_LEVELS,
-    FRACTION,
-    GAPS,
-    LEVELS,
-    TOKENS,
-    Coder,
-    Stream,
-    code_magnitude,
-    code_sign,
-    level_of,
-)
-from mri.codec.trellis import NEXT_STATE
+from mri.codec.levels import Batch, code_batch, code_quiet, empty_batch
+from mri.codec.rangecoder import FRACTION, Coder
+from mri.codec.stream import Stream
 
-_LARGEST_LEVEL = np.float32(1 << 31)
-
-# A level is a whole number of steps.
-PER_BIT = 0.22  # squared error, in steps, that one bit is worth
-_QUIET_THRESHOLD = 2.0  # steps: smaller coefficients are dropped where nothing is expected
 # These are part of the format. An expectation of 64 stands for about one step.
 QUIET = 20  # an expectation below this is coded by gaps
 STRONG = 64  # from this on a coefficient is predicted
@@ -62,15 +47,6 @@ class _Known(NamedTuple):
     found: np.ndarray
 
 
-class _Batch(NamedTuple):
-    levels: np.ndarray  # of context
-    residuals: np.ndarray
-    sizes: np.ndarray
-    indices: np.ndarray
-    choices: np.ndarray
-    prices: np.ndarray
-
-
 @inner
 def _split(tables: _Tables, known: _Known) -> None:
     quiet, weak, strong = known.lists[0], known.lists[1], known.lists[2]
@@ -85,62 +61,6 @@ def _split(tables: _Tables, known: _Known) -> None:
         ends[0], ends[1], ends[2] = a, b, c
 
 
-@inner
-def _code_quiet(
-    coder: Coder,
-    data: np.ndarray,
-    source: np.ndarray,
-    scale: float,
-    places: np.ndarray,
-    quiet: np.ndarray,
-    found: np.ndarray,
-    own: np.ndarray,
-    values: np.ndarray,
-    usual: int,
-) -> int:
-    """Code the few nonzero levels among the `quiet` cells; returns how many there are."""
-    count = as_int(0)
-    if not coder.reading:
-        limit = _QUIET_THRESHOLD / scale
-        for i in range(len(quiet)):
-            if abs(source[places[quiet[i]]]) > limit:
-                found[count] = i
-                count += 1
-    count = min(code_magnitude(coder, data, count, GAPS + level_of(usual)), len(quiet))
-    i = 0
-    for k in range(count):
-        mean_gap = (len(quiet) - i << FRACTION) // (count - k + 1)
-        i += code_magnitude(coder, data, found[k] - i, GAPS + level_of(mean_gap))
-        if i >= len(quiet):
-            break
-        value = 0.0 if coder.reading else source[places[quiet[i]]] * scale
-        index = max(int(min(abs(value), _LARGEST_LEVEL) * 0.5 + 0.5), 1)
-        size = 2 + 2 * code_magnitude(coder, data, index - 1, as_int(EVEN_LEVELS - 1))
-        values[quiet[i]] = code_sign(coder, data, value < 0, size)
-        own[quiet[i]] = min(size, LARGEST)
-        i += 1
-    return count
-
-
-@inner
-def _code_batch(coder: Coder, data: np.ndarray, batch: _Batch, count: int, state: int) -> int:
-    """Quantise and code the residuals, and replace them by their levels; returns the state."""
-    residuals, indices = batch.residuals, batch.indices
-    if not coder.reading:
-        sizes = batch.sizes[:count]
-        for i in range(count):
-            sizes[i] = min(abs(residuals[i]), _LARGEST_LEVEL)
-        trellis.price_tokens(coder, batch.prices, PER_BIT)
-        trellis.search(sizes, batch.levels, batch.prices, batch.choices, indices, state)
-    for i in range(count):
-        odd = state & 1
-        context = EVEN_LEVELS + odd * LEVELS + batch.levels[i]
-        index = code_magnitude(coder, data, as_int(indices[i]), context)
-        state = NEXT_STATE[state, index & 1]
-        residuals[i] = code_sign(coder, data, residuals[i] < 0, max(2 * index - odd, 0))
-    return state
-
-
 @outer
 def _code_bands(
     coder: Coder,
@@ -151,7 +71,7 @@ def _code_bands(
     taps: stencils.Taps,
     model: forecast.Forecaster,
     known: _Known,
-    batch: _Batch,
+    batch: Batch,
     trace: np.ndarray,
 ) -> int:
     places, area, work = tables.places, len(tables.places), model.work
@@ -164,7 +84,7 @@ def _code_bands(
         _split(tables, known)
         quiet = known.lists[0][: known.starts[0, COLOURS]]
         if len(quiet):
-            found = _code_quiet(
+            found = code_quiet(
                 coder, data, source, scale, places, quiet, known.found, own, values, usual
             )
             usual += ((found << FRACTION) + 64 - usual) >> 2
@@ -192,7 +112,7 @@ def _code_bands(
                         trace[traced, ROWS], trace[traced, ROWS + 1] = band, part
                         trace[traced, ROWS + 2] = batch.residuals[i] + means[i]
                         traced += 1
-                state = _code_batch(coder, data, batch, count, state)
+                state = code_batch(coder, data, batch, count, state)
                 for i in range(count):
                     own[cells[i]] = min(abs(batch.residuals[i]), LARGEST)
                     batch.residuals[i] += means[i]
@@ -238,14 +158,7 @@ class BandCoder:
             starts=np.zeros((3, COLOURS + 1), np.int64),
             found=np.zeros(tiles, np.int32),
         )
-        self._batch = _Batch(
-            levels=np.zeros(BATCH, np.uint8),
-            residuals=np.zeros(BATCH, np.float32),
-            sizes=np.zeros(BATCH, np.float32),
-            indices=np.zeros(BATCH, np.int32),
-            choices=np.zeros((BATCH, 5), np.int32),
-            prices=np.zeros((2 * LEVELS, TOKENS + 1)),
-        )
+        self._batch = empty_batch()
 
     def code(
         self, stream: Stream, coefficients: np.ndarray, scale: float, means: np.ndarray

@@ -1,15 +1,17 @@
 """How a scan is cut into chunks. Inside the codec every array is indexed [t, z, y, x], where t runs
-over all axes past the third."""
+over all axes past the third.
 
+A run of volumes that are coded together is about a sixteenth of a long series, but at least 16
+million voxels where memory allows.
+"""
+
+import itertools
 import math
-import mmap
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
-
-import numpy as np
 
 from accel.cores import core_count
 from mri.codec.lapped import LONGEST_TILE
@@ -31,6 +33,7 @@ _ROW_BYTES = 160 << 20
 _SLAB = 8  # slices that a chunk of a series keeps, if it can
 _FEW_PIECES = 4  # of a volume; more come in pairs, so that no thread is alone with the last
 _VOXELS_IN_FLIGHT = 20 << 20  # on all threads
+_CACHED_VOXELS = 1 << 16
 
 
 def four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -99,6 +102,13 @@ def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
+def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int, slice]]:
+    """Each volume of a chunk, a few slices at a time, so that temporaries stay in the cache."""
+    slices = max(1, _CACHED_VOXELS // math.prod(shape[2:]))
+    for t, start in itertools.product(range(shape[0]), range(0, shape[1], slices)):
+        yield t, slice(start, start + slices)
+
+
 def _cells(volume: Iterable[int]) -> int:
     return math.prod(length + 3 * min(length, LONGEST_TILE) for length in volume)
 
@@ -136,24 +146,3 @@ def choose_chunking(
         while chunk[axis] > 1 and _cells(chunk) > MOST_CELLS:
             chunk[axis] //= 2
     return Chunking(shape, (run, *chunk))
-
-
-class Source:
-    """The voxels to be coded."""
-
-    def __init__(self, voxels: np.ndarray) -> None:
-        self.shape, self.dtype = four_axes(voxels.shape), voxels.dtype
-        self._array = np.asarray(voxels).reshape(self.shape[::-1], order="F").T
-        self._map = voxels.base if isinstance(voxels.base, mmap.mmap) else None
-
-    def read(self, box: Box) -> np.ndarray:
-        """In C order. Pages of a mapped file are let go, since they count as memory."""
-        voxels = np.ascontiguousarray(self._array[box])
-        if (
-            self._map is not None
-            and not self._array.flags.writeable
-            and hasattr(mmap, "MADV_DONTNEED")
-        ):
-            voxels = np.require(voxels, requirements="O")
-            self._map.madvise(mmap.MADV_DONTNEED)
-        return voxels

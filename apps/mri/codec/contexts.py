@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from accel.jit import inner
 from mri.codec.grid import COLOURS, HERE, Grid, X, Y, Z
-from mri.codec.lanes import inner, whole_lanes
+from mri.codec.lanes import whole_lanes
 
 # A band's planes of integers: the magnitudes of its levels; their sums over the six neighbouring
 # tiles; the magnitudes of its values, blended with those around and before; and the first and third

@@ -1,4 +1,15 @@
-"""Voxels to parts: what each goal does with the codec's layers."""
+"""Voxels to parts: what each goal does with the codec's layers.
+
+- `Psnr` and `Size` code trellis-quantised tiles, at steps that a search finds, or the exact voxels
+  where those take no more bytes. Past about 100 dB, `Psnr` is met by a bound on every voxel.
+- `MaxError` codes tiles, then a correction to each voxel that is too far off. `Psnr` and `Ranks`
+  can add that layer.
+- `Unbiased` codes plainly rounded tiles. The error in tissue is measured in every volume, and a
+  chunk that misses is coded again.
+- `Ranks` codes one Tucker decomposition of the whole scan.
+
+A constant scan is coded exactly, and so is one whose error rounding to its type would swallow.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,26 +18,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from accel import Device
-from mri.codec.chunks import Chunking, Source, choose_chunking
+from mri.codec.chunks import choose_chunking
 from mri.codec.errors import UnreachableGoalError
 from mri.codec.fitting import Fitter
 from mri.codec.goals import Goal, Lossless, MaxError, Psnr, Ranks, Size, Unbiased
 from mri.codec.head import Head, Lossy, write_head
 from mri.codec.lossless import encode_lossless
-from mri.codec.lossy import classify, write_lossy
+from mri.codec.lossy import classify, prepare, write_lossy
 from mri.codec.ranks import fit_whole, four_ranks
 from mri.codec.scale import Scale, is_real
 from mri.codec.search import Search
+from mri.codec.source import Source, Survey, survey
 from mri.codec.stream import Stream
-from mri.codec.survey import Survey, prepare, survey
 from mri.codec.tiled import COARSEST_STEP, FINEST_STEP
-from mri.codec.tiler import Tiler
+from mri.codec.tiler import KEPT_BYTES, Tiler
 
 _NARROWEST = 2.0**-28  # correction, on the unit scale, whose multiples still fit the coder
 _STEP_PER_WIDTH = 0.75  # under a bound alone, this step gives the fewest bytes
 _STEP_PER_RMS = 2.5  # a first guess
+_STEP_AT_ONE_BIT = 0.0042  # a first guess, on the unit scale, for one bit a voxel
+_SLICES_OVERSTATE = 2  # their share of a scan's exact size, at most, for want of neighbours
+_FIXED_BYTES = 256  # of a lossless part, at most, however few its voxels
 _WORTH_ROUNDING = 0.45  # RMS error in stored integers, below which exact values cost no more
 _UNBIASED_TRIES = 5
+_MARGIN = 1 - 1e-5  # errors are measured in float32
 
 
 @dataclass(frozen=True)
@@ -70,12 +85,8 @@ def _encoding(head: Head, code: Callable[[int], bytes]) -> Encoding:
     return Encoding(write_head(head), count, head.chunking.map(code, range(count)))
 
 
-def _chunking(source: Source) -> Chunking:
-    return choose_chunking(source.shape, source.dtype.itemsize)
-
-
 def _lossless(source: Source) -> Encoding:
-    chunking = _chunking(source)
+    chunking = source.chunking
     return _encoding(Head(chunking), lambda i: encode_lossless(source.read(chunking.box(i))))
 
 
@@ -122,51 +133,47 @@ def _to_psnr(source: Source, found: Survey, lossy: Lossy, goal: Psnr, fitter: Fi
     coarsest = min(_STEP_PER_WIDTH * lossy.width or COARSEST_STEP, COARSEST_STEP)
     if rms > FINEST_STEP / 4 and coarsest > FINEST_STEP:
         tiler = Tiler(source, lossy, min(_STEP_PER_RMS * rms, coarsest), fitter)
-        limit = rms**2 * found.finite * (1 - 1e-5)  # errors are measured in float32
+        limit = rms**2 * found.finite * _MARGIN
         ends = (FINEST_STEP, coarsest)
-        search = Search(tiler.trials, lambda t: t.error, tiler.forecast().errors, limit, ends)
-        if trials := search.result():
-            encoding = Encoding(write_head(tiler.head), len(trials), tiler.parts(trials))
-            if _is_all_but_exact(scale, max(trial.step for trial in trials)):
-                size = len(encoding.head) + sum(trial.size for trial in trials)
-                return _lossless_within(source, size, 0) or encoding
-            return encoding
-    bound = math.ldexp(rms * (1 - 1e-5), scale.exponent - 2) * 4
+        forecasts = [outline.error for outline in tiler.outlines()]
+        if trials := Search(tiler.trials, lambda t: t.error, forecasts, limit, ends).result():
+            head = write_head(tiler.head)
+            exact = _lossless_within(source, len(head) + sum(trial.size for trial in trials), 0)
+            return exact or Encoding(head, len(trials), tiler.parts(trials))
+    bound = math.ldexp(rms * _MARGIN, scale.exponent - 2) * 4
     return _bounded(source, scale, min(bound, goal.max_error or math.inf), fitter)
 
 
 def _to_size(source: Source, found: Survey | None, goal: Size, fitter: Fitter) -> Encoding:
-    trials = encoding = None
+    if exact := _lossless_within(source, goal.limit, goal.part_overhead):
+        return exact
     if found is not None:
         bits = 8 * max(goal.limit, 1) / math.prod(source.shape)
-        guess = max(0.006 / bits * 2 ** (-bits / 2), FINEST_STEP)
+        guess = max(_STEP_AT_ONE_BIT / bits * 2 ** ((1 - bits) / 2), FINEST_STEP)
         tiler = Tiler(source, Lossy(found.scale), min(guess, 1), fitter)
         head = write_head(tiler.head)
         limit = goal.limit - len(head) - (tiler.chunking.count + 1) * goal.part_overhead
         ends = (COARSEST_STEP, FINEST_STEP)
-        if trials := Search(
-            tiler.trials, lambda t: t.size, tiler.forecast().sizes, limit, ends
-        ).result():
-            encoding = Encoding(head, len(trials), tiler.parts(trials))
-    if not (found and trials) or _is_all_but_exact(found.scale, min(t.step for t in trials)):
-        encoding = _lossless_within(source, goal.limit, goal.part_overhead) or encoding
-    if encoding is None:
-        raise UnreachableGoalError(f"the voxels do not fit in {goal.limit} bytes")
-    return encoding
-
-
-def _is_all_but_exact(scale: Scale, step: float) -> bool:
-    return step <= max(2 * FINEST_STEP, scale.is_integer * scale.units(3))
+        forecasts = [outline.size for outline in tiler.outlines()]
+        if trials := Search(tiler.trials, lambda t: t.size, forecasts, limit, ends).result():
+            return Encoding(head, len(trials), tiler.parts(trials))
+    raise UnreachableGoalError(f"the voxels do not fit in {goal.limit} bytes")
 
 
 def _lossless_within(source: Source, limit: int, part_overhead: int) -> Encoding | None:
-    encoding = _lossless(source)
+    """The exact voxels, if they fit. That is tried only if a few of their slices nearly do."""
+    slices = source.some_slices()
+    share = slices.size / math.prod(source.shape)
+    if len(encode_lossless(slices)) > _SLICES_OVERSTATE * share * limit + _FIXED_BYTES:
+        return None
+    encoding, parts = _lossless(source), []
     size = len(encoding.head) + part_overhead
     for part in encoding.chunks:
-        size += len(part) + part_overhead
-        if size > limit:
+        if (size := size + len(part) + part_overhead) > limit:
             return None
-    return _lossless(source)
+        if size <= KEPT_BYTES:
+            parts.append(part)
+    return replace(encoding, chunks=iter(parts)) if size <= KEPT_BYTES else _lossless(source)
 
 
 def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> Encoding:
@@ -187,10 +194,12 @@ def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> 
         inside, own_step = tissue[tiler.chunking.box(index)[1:]], step
         for _ in range(_UNBIASED_TRIES):
             part, voxels, decoded = tiler.code(index, own_step)
-            counted = inside & np.isfinite(voxels)
+            counted = np.broadcast_to(inside, voxels.shape)
+            if not scale.is_integer:
+                counted = counted & np.isfinite(voxels)
             errors = scale.squared_errors(voxels, decoded, counted)
             worst = np.max(errors / np.maximum([np.count_nonzero(c) for c in counted], 1)) / rms**2
-            if worst <= 1 - 1e-5:
+            if worst <= _MARGIN:
                 return part
             own_step *= 0.98 / math.sqrt(worst)
         return encode_lossless(voxels)

@@ -47,15 +47,18 @@ class Factor:
         stream.numbers(np.diff(self.bits, prepend=0))
         stream.numbers(np.concatenate([np.zeros(0), *self.parameters]))
 
+    @property
+    def rank(self) -> int:
+        return len(self.bits)
+
     def first(self, rank: int) -> "Factor":
         return Factor(self.length, self.bits[:rank], self.parameters[:rank])
 
     @cached_property
     def matrix(self) -> np.ndarray:
         """(length, rank). With all parameters zero it is the identity."""
-        rank = len(self.bits)
-        matrix = -np.eye(self.length, rank)
-        for k in reversed(range(rank)):
+        matrix = -np.eye(self.length, self.rank)
+        for k in reversed(range(self.rank)):
             matrix[k:, k:] = _reflect(self.parameters[k], self.bits[k], matrix[k:, k:])
         return matrix
 

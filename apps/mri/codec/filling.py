@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mri.codec.lanes import outer
+from accel.jit import outer
 
 
 def fill(values: np.ndarray, unknown: np.ndarray) -> None:

@@ -1,4 +1,8 @@
-"""The factors of the tiled codec, from `accel.rhosvd` on samples of the scan."""
+"""The factors of the tiled codec, from `accel.rhosvd` on samples of the scan.
+
+There is one call for the tiles, and one for each chunk of a series. A tile's factor lies halfway
+between the cosines and the HOSVD's, which alone packs energy well but leaves fewer zeros.
+"""
 
 import math
 import threading
@@ -10,7 +14,6 @@ import accel
 from mri.codec.factors import Factor
 from mri.codec.head import TileFactor
 from mri.codec.lapped import Transform
-from mri.codec.tiled import TimeModel
 
 _TILE_SAMPLES = 1 << 18  # entries of the tensor that is decomposed, at most
 _TIME_SAMPLES = 1 << 20
@@ -34,13 +37,14 @@ class Fitter:
         tensor = samples[: side * side].reshape(side, side, *samples.shape[1:])
         return self.decompose(tensor, tensor.shape)
 
-    def time_model(self, values: np.ndarray) -> TimeModel:
+    def time_factor(self, values: np.ndarray, step: float) -> Factor:
+        """All of its columns, each rounded to suit the norm of its component."""
         series = values.reshape(len(values), -1)
         count = min(series.shape[1], _TIME_SAMPLES // len(values), 128**2)
         picks = np.random.default_rng(0).choice(series.shape[1], count, replace=False)
         core, factors = self._all_columns(series[:, np.sort(picks[: math.isqrt(count) ** 2])].T)
         norms = np.sqrt(np.square(core, dtype=np.float64).mean((0, 1)) * series.shape[1])
-        return TimeModel(factors[2], norms)
+        return Factor.near(factors[2], step / (norms + step))
 
     def tile_factors(
         self, blocks: list[np.ndarray], tile: tuple[int, ...], step: float

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel.jit import as_int, inner
 from mri.codec.contexts import BATCH, INPUTS, TRAITS
-from mri.codec.lanes import LANES, NO_FLOOR, as_int, inner, mix, whole_lanes
+from mri.codec.lanes import LANES, NO_FLOOR, mix, whole_lanes
+from mri.codec.rangecoder import LEVELS
 from mri.codec.stencils import GATES, GROUP_OF, STENCILS
-from mri.codec.stream import LEVELS
 from mri.codec.weights import load_weights
 
 HIDDEN = 16

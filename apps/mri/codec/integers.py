@@ -1,10 +1,13 @@
 """Lossless coding of integer arrays, by linear prediction fitted to each array."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from accel.jit import as_int, inner, outer
 from mri.codec.labels import steps_back
-from mri.codec.lanes import outer
-from mri.codec.stream import FRACTION, RESIDUALS, Coder, Stream, code_signed, level_of
+from mri.codec.rangecoder import FRACTION, RESIDUALS, Coder, level_of, load, step_signed, store
+from mri.codec.stream import Stream
 
 LARGEST = (1 << 30) - 1  # magnitude of a value
 
@@ -32,6 +35,37 @@ _WITNESSES = np.array(
 _WEIGHT_BITS = 9
 _SIZE_BITS = 10  # below the point in the running sizes of errors
 _SAMPLES = 20_000
+_NEAR = 3  # steps
+_LONGEST_BLOCK = 256
+
+
+class _Sum(NamedTuple):
+    """Σ weight · array[i - step]. Far terms are added for a block of entries at once."""
+
+    near: tuple[int, ...]  # the weights of steps 1 to _NEAR
+    far: np.ndarray  # (step or weight, term), in fours
+    totals: np.ndarray  # of the far terms, for a block
+
+
+def _sum_of(steps: np.ndarray, weights: np.ndarray) -> _Sum:
+    near = tuple(int(weights[steps == step].sum()) for step in range(1, _NEAR + 1))
+    far = np.array([steps, weights])[:, (steps > _NEAR) & (weights != 0)]
+    far = np.pad(far, ((0, 0), (0, -far.shape[1] % 4)))
+    return _Sum(near, np.ascontiguousarray(far, np.int64), np.zeros(_LONGEST_BLOCK, np.int64))
+
+
+@inner
+def _add_far(terms: _Sum, array: np.ndarray, start: int, count: int) -> None:
+    totals, steps, weights = terms.totals, terms.far[0], terms.far[1]
+    for i in range(count):
+        totals[i] = 0
+    for j in range(0, len(steps), 4):
+        a, b = array[start - steps[j] :], array[start - steps[j + 1] :]
+        c, d = array[start - steps[j + 2] :], array[start - steps[j + 3] :]
+        wa, wb = np.int32(weights[j]), np.int32(weights[j + 1])
+        wc, wd = np.int32(weights[j + 2]), np.int32(weights[j + 3])
+        for i in range(count):
+            totals[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
 
 
 @outer
@@ -41,25 +75,30 @@ def _code_integers(
     values: np.ndarray,
     sizes: np.ndarray,
     margin: int,
-    steps: np.ndarray,
-    weights: np.ndarray,
-    witnesses: np.ndarray,
+    predictors: _Sum,
+    witnesses: _Sum,
+    block: int,
     least: int,
     most: int,
 ) -> None:
-    for start in range(margin, len(values)):
-        i = np.uint64(start)
-        total = 1 << (_WEIGHT_BITS - 1)
-        for j in range(len(steps)):
-            total += weights[j] * values[i - steps[j]]
-        guess = min(max(total >> _WEIGHT_BITS, least), most)
-        usual = 0
-        for j in range(len(_WITNESSES)):
-            usual += sizes[i - witnesses[j]]
-        context = RESIDUALS + level_of(usual << (FRACTION - _SIZE_BITS) >> 3)
-        error = code_signed(coder, data, values[i] - guess, context)
-        values[i] = min(max(guess + error, least), most)
-        sizes[i] = (5 * usual + (min(abs(error), 1 << 20) * 24 << _SIZE_BITS)) >> 6
+    """No far step is shorter than `block`."""
+    (p1, p2, p3), (w1, w2, w3), state = predictors.near, witnesses.near, load(coder)
+    v1 = v2 = v3 = s1 = s2 = s3 = as_int(0)  # the last three values and sizes
+    for start in range(margin, len(values), block):
+        count = min(block, len(values) - start)
+        _add_far(predictors, values, start, count)
+        _add_far(witnesses, sizes, start, count)
+        row, row_sizes = values[start:], sizes[start:]
+        for i in range(count):
+            total = predictors.totals[i] + (1 << _WEIGHT_BITS - 1) + p3 * v3 + p2 * v2 + p1 * v1
+            guess = min(max(total >> _WEIGHT_BITS, least), most)
+            usual = witnesses.totals[i] + w3 * s3 + w2 * s2 + w1 * s1
+            context = RESIDUALS + level_of(usual << (FRACTION - _SIZE_BITS) >> 3)
+            state, error = step_signed(coder, state, data, row[i] - guess, context)
+            size = (5 * usual + (min(abs(error), 1 << 20) * 24 << _SIZE_BITS)) >> 6
+            v1, v2, v3, s1, s2, s3 = min(max(guess + error, least), most), v1, v2, size, s1, s2
+            row[i], row_sizes[i] = v1, s1
+    store(coder, state)
 
 
 def _fit(flat: np.ndarray, margin: int, steps: np.ndarray) -> np.ndarray:
@@ -110,16 +149,16 @@ def code_integers(stream: Stream, values: np.ndarray) -> np.ndarray:
         flat[margin:].reshape(values.shape)[...] = values
         weights = _fit(flat, margin, steps)
     weights = stream.numbers(weights, 64).clip(-(1 << 22), 1 << 22)
-    used = weights != 0
+    block = min([_LONGEST_BLOCK, *(int(step) for step in (*steps, *witnesses) if step > _NEAR)])
     _code_integers(
         stream.coder,
         stream.data,
         flat,
-        np.zeros_like(flat),
+        np.zeros(len(flat), np.int32),
         margin,
-        steps[used].astype(np.uint64),
-        weights[used],
-        witnesses.astype(np.uint64),
+        _sum_of(steps, weights),
+        _sum_of(witnesses, np.ones_like(witnesses)),
+        block,
         least,
         most,
     )

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mri.codec.lanes import as_int, inlined, inner, outer
-from mri.codec.stream import FLAGS, NUMBERS, Coder, Stream, code_flag, code_magnitude
+from accel.jit import as_int, inlined, inner, outer
+from mri.codec.rangecoder import FLAGS, NUMBERS, Coder, code_flag, code_magnitude
+from mri.codec.stream import Stream
 
 # Neighbours, as (t, z, y, x) steps back. A voxel is offered the values of the first _OFFERS.
 _NEIGHBOURS = np.array(

@@ -4,49 +4,20 @@ Each sum is taken in a fixed order, in float32, with separately rounded products
 on every machine, which BLAS does not promise. Explicit vectors keep it near BLAS's speed.
 """
 
-from collections.abc import Callable
+import math
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import caching, cgutils
+from numba.core import cgutils
 
-from accel.jit import kernel
+from accel.jit import inner, outer
 
 LANES = 16
 ROWS = 4  # sums that `mix` holds in registers at once
 NO_FLOOR = np.float32(-np.inf)
-
-
-class _BareCache(caching.FunctionCache):
-    """Loads a kernel without first readying the compiler, which takes a third of a second and
-    imports SciPy. Kernels that allocate nothing call nothing that it would provide."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
-def outer(function: Callable[..., Any], **options: Any) -> Any:
-    """A kernel that allocates nothing. It counts no references, and compiles in half the time."""
-    compiled = kernel(function, _nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options)
-    compiled._cache = _BareCache(function)
-    return compiled
-
-
-def inner(function: Callable[..., Any]) -> Any:
-    """The same, for one that only other kernels call."""
-    return outer(function, no_cpython_wrapper=True)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """The same, for one that does less work than a call would."""
-    return outer(function, no_cpython_wrapper=True, forceinline=True)
-
-
-# Numba compiles a kernel again for each literal or narrower integer that it is passed.
-as_int: Any = np.int64
+_PANEL = 65 * LANES  # columns that `product` takes at once; not a power of two, for the cache
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -154,12 +125,20 @@ def mix(
             _store_at_least(target, rows[r3] + i, sum3, floors)
 
 
-def product(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
-    """`matrix` times the first axis of `array`, summed in the order of that axis."""
-    source = np.ascontiguousarray(array, np.float32)
-    target = np.empty((len(matrix), *source.shape[1:]), np.float32)
-    count = int(np.prod(source.shape[1:]))
-    taps, rows = (np.arange(len(each), dtype=np.intp) * count for each in (source, target))
-    weights = np.array(matrix, np.float32, order="C")
-    mix(source.reshape(-1), taps, weights, target.reshape(-1), rows, count, NO_FLOOR)
-    return target
+def product(matrix: np.ndarray, array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`matrix` times the first axis of `array`, summed in the order of that axis.
+
+    `out` is C-ordered float32, and may start where `array` does.
+    """
+    count = math.prod(array.shape[1:])
+    source = array.reshape(len(array), count)
+    out = np.empty((len(matrix), *array.shape[1:]), np.float32) if out is None else out
+    weights, target = np.array(matrix, np.float32, order="C"), out.reshape(-1)
+    width = min(count, _PANEL * (64 // max(len(source), 1) | 1))
+    panel = np.empty((len(source), width), np.float32)
+    taps, rows = np.arange(len(source)) * width, np.arange(len(out)) * count
+    for start in range(0, count, width):
+        used = min(width, count - start)
+        panel[:, :used] = source[:, start : start + used]
+        mix(panel.reshape(-1), taps, weights, target[start:], rows, used, NO_FLOOR)
+    return out

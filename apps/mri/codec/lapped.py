@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mri.codec.lanes import NO_FLOOR, mix, outer
+from accel.jit import outer
+from mri.codec.lanes import NO_FLOOR, mix
 
 LONGEST_TILE = 16
 ONE = 1 << 12  # the matrices that define a transform are integers, in units of 1 / ONE
@@ -181,10 +182,10 @@ class Transform:
         array = array.reshape(z.padded, y.length, x.length)
         return _in_planes(array, (y.analysis, x.analysis), (x.padded, y.padded))
 
-    def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
+    def synthesise(self, coefficients: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         z, y, x = self.z, self.y, self.x
         array = _in_planes(coefficients, (x.synthesis, y.synthesis), (y.length, x.length))
-        array = _along_middle(array.reshape(1, z.padded, -1), z.synthesis, z.length)
+        array = _along_middle(array.reshape(1, z.padded, -1), z.synthesis, z.length, out)
         return array.reshape(self.shape)
 
     def means(self, coefficients: np.ndarray) -> np.ndarray:

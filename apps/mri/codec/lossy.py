@@ -1,11 +1,16 @@
-"""A lossy chunk: which voxels are special, an approximation of the rest, and corrections to it."""
+"""A lossy chunk: which voxels are special, an approximation of the rest, and corrections to it.
+
+NaN, infinities and a constant background are coded as a map of classes, and the approximation sees
+smooth values in their place.
+"""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from mri.codec.chunks import Box, shape_of
+from mri.codec.chunks import Box, shape_of, slabs
+from mri.codec.filling import fill
 from mri.codec.head import Lossy
 from mri.codec.integers import code_integers
 from mri.codec.labels import code_labels
@@ -15,7 +20,7 @@ from mri.codec.tiled import read_tiles
 
 LOSSY = b"\2"  # the first byte of a part
 ORDINARY, BACKGROUND, NOT_A_NUMBER, INFINITY, MINUS_INFINITY = range(5)
-_SPECIAL_VALUES = {NOT_A_NUMBER: math.nan, INFINITY: math.inf, MINUS_INFINITY: -math.inf}
+_SPECIAL_VALUES = (math.nan, math.inf, -math.inf)  # of the last three classes
 
 
 def classify(voxels: np.ndarray, background: float | None) -> np.ndarray | None:
@@ -33,11 +38,26 @@ def classify(voxels: np.ndarray, background: float | None) -> np.ndarray | None:
     return classes if classes.any() else None
 
 
+def prepare(
+    voxels: np.ndarray, scale: Scale, background: float | None
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """The voxels' classes, and their values on the unit scale with the special ones filled in."""
+    classes, values = classify(voxels, background), np.empty(voxels.shape, np.float32)
+    for slab in slabs(voxels.shape):
+        values[slab] = scale.to_unit(voxels[slab])
+    if classes is not None:
+        fill(values, classes != 0)
+    return classes, values
+
+
 def _on_grid(scale: Scale, values: np.ndarray) -> np.ndarray:
     """In float64, within the range and, for integer types, at the nearest integer."""
-    values = values.astype(np.float64).clip(0, scale.span)
+    values = values.astype(np.float64)
+    values.clip(0, scale.span, out=values)
     if scale.is_integer:
-        values = np.rint(values * 2.0**scale.exponent) * 2.0**-scale.exponent
+        values *= 2.0**scale.exponent
+        np.rint(values, out=values)
+        values *= 2.0**-scale.exponent
     return values
 
 
@@ -54,11 +74,14 @@ def write_lossy(
     values = approximate(stream)
     corrections = None
     if lossy.width:
-        corrections = np.zeros(voxels.shape, np.int32)
-        for t, volume in enumerate(voxels):
-            exact = lossy.scale.to_unit(volume, np.float64)
-            steps = np.rint((exact - _on_grid(lossy.scale, values[t])) / lossy.width)
-            corrections[t] = steps if classes is None else np.where(classes[t], 0, steps)
+        corrections = np.empty(voxels.shape, np.int32)
+        for slab in slabs(voxels.shape):
+            steps = lossy.scale.to_unit(voxels[slab], np.float64)
+            steps -= _on_grid(lossy.scale, values[slab])
+            steps /= lossy.width
+            if classes is not None:
+                np.putmask(steps, classes[slab], 0)
+            corrections[slab] = np.rint(steps, out=steps)
         code_integers(stream, corrections)
     return LOSSY + stream.finish(), _restore(lossy, classes, values, corrections)
 
@@ -80,15 +103,18 @@ def _restore(
 ) -> np.ndarray:
     scale = lossy.scale
     voxels = np.empty(values.shape, scale.dtype)
-    for t, volume in enumerate(values):
-        if corrections is not None:
-            volume = _on_grid(scale, volume) + corrections[t] * lossy.width
-        voxels[t] = scale.from_unit(volume)
     background = scale.dtype.type(lossy.background or 0)
-    if lossy.stand_in is not None:
-        np.putmask(voxels, voxels == background, lossy.stand_in)
-    if classes is not None:
-        np.putmask(voxels, classes == BACKGROUND, background)
-        for kind in range(NOT_A_NUMBER, int(classes.max()) + 1):
-            np.putmask(voxels, classes == kind, _SPECIAL_VALUES[kind])
+    kinds = 0 if classes is None else int(classes.max())
+    for slab in slabs(values.shape):
+        found = values[slab]
+        if corrections is not None:
+            found = _on_grid(scale, found)
+            found += corrections[slab] * lossy.width
+        found = scale.from_unit(found)
+        if lossy.stand_in is not None:
+            np.putmask(found, found == background, lossy.stand_in)
+        if classes is not None:
+            for kind, value in enumerate([background, *_SPECIAL_VALUES][:kinds], BACKGROUND):
+                np.putmask(found, classes[slab] == kind, value)
+        voxels[slab] = found
     return voxels

@@ -9,11 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel.jit import as_int, inlined, inner, outer
 from mri.codec.contexts import BEFORE, LARGEST, expect
 from mri.codec.grid import Grid
-from mri.codec.lanes import as_int, inlined, inner, outer
 from mri.codec.lapped import Transform
-from mri.codec.stream import EVEN_LEVELS, GAPS, Coder, Stream, code_magnitude, code_signed, level_of
+from mri.codec.rangecoder import (
+    EVEN_LEVELS,
+    GAPS,
+    Coder,
+    code_magnitude,
+    level_of,
+    load,
+    small_level_of,
+    step_signed,
+    store,
+)
+from mri.codec.stream import Stream
 
 QUIET = 8  # an expectation of 64 stands for about one step
 _LARGEST_INDEX = np.float32(1 << 30)
@@ -43,6 +54,17 @@ def _blend(work: _Work, last: np.ndarray, cell: int, dz: int, dx: int) -> None:
         blend[i] = np.int32(usual + before) >> 1 if before else usual
 
 
+@inner
+def _code_listed(
+    coder: Coder, data: np.ndarray, indices: np.ndarray, levels: np.ndarray, listed: np.ndarray
+) -> None:
+    state = load(coder)
+    for i in listed:
+        context = EVEN_LEVELS + (levels[i] & 127)
+        state, indices[i] = step_signed(coder, state, data, as_int(indices[i]), context)
+    store(coder, state)
+
+
 @inlined
 def _code_row(coder: Coder, data: np.ndarray, work: _Work) -> None:
     """Code the row's indices. A reader starts with zeros."""
@@ -62,9 +84,9 @@ def _code_row(coder: Coder, data: np.ndarray, work: _Work) -> None:
     for i in range(len(blend)):
         listed[count] = i
         count += np.uint64(blend[i] >= least)
-    for i in listed[:count]:
-        context = EVEN_LEVELS + level_of(32 * blend[i])
-        indices[i] = code_signed(coder, data, as_int(indices[i]), context)
+    for i in range(len(blend)):
+        blend[i] = small_level_of(32 * blend[i])
+    _code_listed(coder, data, indices, blend, listed[:count])
 
 
 @inner

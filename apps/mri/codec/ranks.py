@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mri.codec.chunks import Chunking, Source
+from mri.codec.chunks import Chunking
 from mri.codec.errors import UnreachableGoalError
 from mri.codec.factors import Factor
 from mri.codec.fitting import Fitter
+from mri.codec.lossy import prepare
 from mri.codec.scale import Scale
-from mri.codec.survey import prepare
+from mri.codec.source import Source
 from mri.codec.whole import WholeModel, is_shared, spatial_product, too_large
 
 _ROUNDING_SHARE = 0.022  # of the truncation's squared error: 1.1% more error

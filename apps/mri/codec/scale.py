@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from mri.codec.chunks import slabs
+
 
 def is_real(dtype: np.dtype) -> bool:
     return dtype.kind in "iuf" and dtype.itemsize <= 8
@@ -89,7 +91,8 @@ class Scale:
     ) -> np.ndarray:
         """For each volume, the sum on this scale over the voxels that are finite and `counted`."""
         sums = np.zeros(len(voxels))
-        for t, (exact, found) in enumerate(zip(voxels, decoded, strict=True)):
+        for slab in slabs(voxels.shape):
+            exact, found = voxels[slab], decoded[slab]
             if self.is_narrow:
                 errors, unit = np.subtract(exact, found, dtype=np.float32), 4.0**-self.exponent
             else:
@@ -97,8 +100,8 @@ class Scale:
                     errors = self.to_unit(exact, np.float64) - self.to_unit(found, np.float64)
                 errors[np.isnan(errors)], unit = 0, 1.0
             if counted is not None:
-                errors *= counted[t]
-            sums[t] = float(np.square(errors, out=errors).sum()) * unit
+                errors *= counted[slab]
+            sums[slab[0]] += float(np.square(errors, out=errors).sum()) * unit
         return sums
 
     @staticmethod

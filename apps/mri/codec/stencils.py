@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel.jit import inner
 from mri.codec.contexts import BATCH
 from mri.codec.grid import Grid
-from mri.codec.lanes import inner, whole_lanes
+from mri.codec.lanes import whole_lanes
 
 # The mirrorings (z, y, x) that flip each group. The first has no gate.
 _GROUPS: list[tuple[int, ...]] = [

@@ -6,16 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from mri.codec.chunks import Source, choose_chunking
+from mri.codec.chunks import choose_chunking
+from mri.codec.factors import Factor
 from mri.codec.fitting import Fitter
 from mri.codec.head import Head, Lossy
-from mri.codec.lossy import write_lossy
-from mri.codec.search import Forecast, Trial
-from mri.codec.survey import Sample, choose_tile, prepare
-from mri.codec.tiled import Tiles, TimeModel
+from mri.codec.lossy import prepare, write_lossy
+from mri.codec.outline import Outline
+from mri.codec.sample import Sample, choose_tile
+from mri.codec.search import Trial
+from mri.codec.source import Source
+from mri.codec.tiled import Tiles
 
-_KEPT_VOXELS = 56 << 20  # a scan up to this size stays in memory between trials
-_KEPT_BYTES = 96 << 20  # of trials' parts; the rest are coded again when they are wanted
+_KEPT_VOXELS = 32 << 20  # a scan up to this size stays in memory between trials
+KEPT_BYTES = 96 << 20  # of trials' parts; the rest are coded again when they are wanted
 
 
 class Tiler:
@@ -33,33 +36,50 @@ class Tiler:
         self.lossy = replace(lossy, tiles=fitter.tile_factors(volumes, tile, step))
         self.head = Head(self.chunking, self.lossy)
         self._source, self._fitter, self._step = source, fitter, step
-        self._times: dict[int, TimeModel] = {}
-        self._prepared: dict[int, tuple[np.ndarray | None, Tiles]] = {}
+        self._times: dict[int, Factor] = {}
+        self._outlines: list[Outline] = []
+        self._kept: dict[int, tuple[np.ndarray | None, Tiles]] = {}
 
-    def _prepare(self, index: int, *, keep: bool) -> tuple[np.ndarray | None, Tiles]:
-        if index in self._prepared:
-            return self._prepared[index]
-        voxels = self._source.read(self.chunking.box(index))
+    def _prepare(
+        self, index: int, voxels: np.ndarray, rank: int
+    ) -> tuple[np.ndarray | None, Tiles]:
         classes, values = prepare(voxels, self.lossy.scale, self.lossy.background)
-        if len(values) > 1 and index not in self._times:
-            self._times[index] = self._fitter.time_model(values)
-        prepared = classes, Tiles(self.lossy, values, self._times.get(index))
-        if keep:
-            self._prepared[index] = prepared
-        return prepared
+        if len(values) == 1:
+            return classes, Tiles(self.lossy, values, None)
+        if index not in self._times:
+            self._times[index] = self._fitter.time_factor(values, self._step)
+        return classes, Tiles(self.lossy, values, self._times[index].first(rank))
+
+    def outlines(self) -> list[Outline]:
+        """Those of all chunks. From here on, only components that are coded are formed."""
+
+        def outline(index: int) -> Outline:
+            voxels = self._source.read(self.chunking.box(index))
+            prepared = self._prepare(index, voxels, len(voxels))
+            if math.prod(self._source.shape) <= _KEPT_VOXELS:
+                self._kept[index] = prepared
+            return prepared[1].outline
+
+        self._outlines = list(self.chunking.map(outline, range(self.chunking.count)))
+        return self._outlines
 
     def code(self, index: int, step: float) -> tuple[bytes, np.ndarray, np.ndarray]:
         """A chunk's part, its voxels, and what the part decodes to."""
-        classes, tiles = self._prepare(index, keep=False)
         voxels = self._source.read(self.chunking.box(index))
-        part, decoded = write_lossy(self.lossy, voxels, classes, lambda to: tiles.write(to, step))
+        rank = self._outlines[index].rank(step) if self._outlines else len(voxels)
+        classes, tiles = self._kept.get(index) or self._prepare(index, voxels, rank)
+        if not (self._outlines or self.lossy.plain):
+            rank = tiles.outline.rank(step)
+        part, decoded = write_lossy(
+            self.lossy, voxels, classes, lambda stream: tiles.write(stream, step, rank)
+        )
         return part, voxels, decoded
 
     def trials(self, indices: Sequence[int], step: float) -> Iterator[Trial]:
         def run(index: int) -> Trial:
             part, voxels, decoded = self.code(index, step)
             error = float(self.lossy.scale.squared_errors(voxels, decoded).sum())
-            keep = len(part) * self.chunking.count <= _KEPT_BYTES
+            keep = len(part) * self.chunking.count <= KEPT_BYTES
             return Trial(step, error, len(part), part if keep else None)
 
         return self.chunking.map(run, indices)
@@ -68,11 +88,3 @@ class Tiler:
         return self.chunking.map(
             lambda i: trials[i].part or self.code(i, trials[i].step)[0], range(len(trials))
         )
-
-    def forecast(self) -> Forecast:
-        keep = math.prod(self._source.shape) <= _KEPT_VOXELS
-        outlines = self.chunking.map(
-            lambda i: self._prepare(i, keep=keep)[1].outline(self._step), range(self.chunking.count)
-        )
-        counts, dropped = zip(*outlines, strict=True)
-        return Forecast(np.array(counts, np.float64), np.array(dropped))

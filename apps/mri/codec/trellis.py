@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from mri.codec.lanes import as_int, inlined, inner
-from mri.codec.stream import EVEN_LEVELS, LEVELS, PRECISION, TOKENS, Coder, token_of
+from accel.jit import as_int, inlined, inner
+from mri.codec.rangecoder import EVEN_LEVELS, LEVELS, PRECISION, TOKENS, Coder, token_of
 
 # The next state after an even and an odd index. Odd states use the odd quantiser.
 NEXT_STATE = np.array([[0, 2], [7, 5], [1, 3], [6, 4], [2, 0], [5, 7], [3, 1], [4, 6]], np.int64)

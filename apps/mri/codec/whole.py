@@ -53,7 +53,7 @@ class WholeModel:
     @property
     def numbers(self) -> int:
         """A bound on those that `write` writes."""
-        factors = sum((factor.length + 1) * len(factor.bits) for factor in self._factors)
+        factors = sum((factor.length + 1) * factor.rank for factor in self._factors)
         return factors + self.shared * math.prod(self.ranks)
 
     def write(self, stream: Stream) -> None:

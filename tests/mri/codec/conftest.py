@@ -1,6 +1,6 @@
 import pytest
 
-from mri.codec import chunks, ranks, tiler
+from mri.codec import chunks, encoder, ranks, tiler
 
 
 @pytest.fixture
@@ -11,4 +11,5 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 4)
     monkeypatch.setattr(ranks, "_RUN_VOXELS", 30_000)
     monkeypatch.setattr(tiler, "_KEPT_VOXELS", 0)
-    monkeypatch.setattr(tiler, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(tiler, "KEPT_BYTES", 0)
+    monkeypatch.setattr(encoder, "KEPT_BYTES", 0)

@@ -101,6 +101,12 @@ def test_a_size_that_allows_it_is_lossless_and_one_too_small_is_refused():
             parts_of(each, Size(5))
 
 
+@pytest.mark.parametrize("goal", [Psnr(40), Size(6000)])
+def test_labels_that_are_smaller_when_exact_are_kept_so(goal):
+    voxels = ((picture((60, 60, 30), noise=0) > 500) * 100).astype("u1")
+    assert np.array_equal(round_trip(voxels, goal)[0], voxels)
+
+
 def test_tiles_are_much_smaller_than_one_core_of_the_same_error():
     voxels = picture((60, 60, 40), noise=2)
     decoded, size = round_trip(voxels, Ranks((30, 30, 20)))

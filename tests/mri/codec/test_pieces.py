@@ -14,13 +14,15 @@ from mri.codec.labels import code_labels
 from mri.codec.lanes import product
 from mri.codec.lapped import LONGEST_TILE, ONE, Basis, Transform, cosines
 from mri.codec.pyramid import NOTHING, Pyramid
+from mri.codec.rangecoder import small_level_of
 from mri.codec.stream import Stream
+from tests.mri.codec import reference
 
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.tuples(*[st.integers(1, 6)] * 4)
 
 
-@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 50), seeds)
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 50) | st.integers(7000, 70_000), seeds)
 def test_product_is_the_float32_sum_in_order(rows, taps, count, seed):
     rng = np.random.default_rng(seed)
     matrix, array = (rng.standard_normal(s, np.float32) for s in ((rows, taps), (taps, count)))
@@ -28,6 +30,13 @@ def test_product_is_the_float32_sum_in_order(rows, taps, count, seed):
     for column, row in zip(matrix.T, array, strict=True):
         expected += column[:, None] * row
     assert np.array_equal(product(matrix, array), expected)
+    if rows <= taps:
+        assert np.array_equal(product(matrix, array, array[:rows]), expected)
+
+
+def test_both_ways_to_a_level_agree():
+    means = [(k << bits) - less for bits in range(21) for k in range(1, 9) for less in (0, 1)]
+    assert [small_level_of.py_func(mean) for mean in means] == list(map(reference.level, means))
 
 
 @given(st.lists(st.integers(1 - 2**31, 2**31 - 1) | st.integers(-3, 3), max_size=300))
@@ -35,6 +44,10 @@ def test_numbers_read_back(values):
     writer = Stream.writer(len(values))
     writer.numbers(values)
     assert Stream.reader(writer.finish()).numbers(np.zeros(len(values))).tolist() == values
+
+
+def test_a_code_past_the_last_token_reads_as_that_token():
+    assert Stream.reader(b"\xff" * 99).numbers(np.zeros(1))[0] == 1 - 2**31
 
 
 @pytest.mark.parametrize("scale", [0.3, 5, 400])

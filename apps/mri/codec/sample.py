@@ -1,17 +1,15 @@
-"""What the encoder learns of a scan before it codes any: its range, and which tiles suit it."""
+"""Chooses the tiles and the background of a scan, by trying them on a few blocks of it."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from mri.codec.chunks import Box, Source, choose_chunking
-from mri.codec.filling import fill
 from mri.codec.fitting import cosine_transform
 from mri.codec.labels import code_labels
-from mri.codec.lossy import BACKGROUND, classify
+from mri.codec.lossy import BACKGROUND, prepare
 from mri.codec.scale import Scale
+from mri.codec.source import Source
 from mri.codec.stream import Stream
 
 _BLOCK = (24, 48, 48)  # whole numbers of every tile
@@ -28,51 +26,11 @@ _PER_DOUBLING = 0.012
 _MASK_WEIGHT = 2.0
 
 
-@dataclass(frozen=True)
-class Survey:
-    scale: Scale
-    finite: int  # how many voxels are
-    smallest: float | None  # the value nearest zero but for zero, if that was asked for
-
-
-def survey(source: Source, *, find_smallest: bool) -> Survey | None:
-    """None if there are not two different finite values."""
-
-    def look(box: Box) -> tuple[list[float], int]:
-        voxels = source.read(box)
-        if voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
-            voxels = voxels[finite]
-        groups = [voxels[voxels > 0], voxels[voxels < 0]] if find_smallest else []
-        ends = [end.item() for g in [voxels, *groups] if g.size for end in (g.min(), g.max())]
-        return ends, voxels.size
-
-    chunking = choose_chunking(source.shape, source.dtype.itemsize)
-    found = list(chunking.map(look, map(chunking.box, range(chunking.count))))
-    values = [value for ends, _ in found for value in ends]
-    if len(set(values)) < 2:
-        return None
-    smallest = min(filter(None, values), key=abs) if find_smallest else None
-    return Survey(Scale(source.dtype, min(values), max(values)), sum(n for _, n in found), smallest)
-
-
-def prepare(
-    voxels: np.ndarray, scale: Scale, background: float | None
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """The voxels' classes, and their values on the unit scale with the special ones filled in."""
-    classes, values = classify(voxels, background), scale.to_unit(voxels)
-    if classes is not None:
-        fill(values, classes != 0)
-    return classes, values
-
-
 class Sample:
     """A few blocks of the scan, the busier the likelier, to try choices on."""
 
     def __init__(self, source: Source, scale: Scale) -> None:
-        self._scale, self._run = (
-            scale,
-            choose_chunking(source.shape, source.dtype.itemsize).chunk[0],
-        )
+        self._scale, self._run = scale, source.chunking.chunk[0]
         volumes, *space = source.shape
         # An axis that is little longer than a block is taken whole, so that padding is counted.
         sides = [n if 2 * n < 3 * side else side for n, side in zip(space, _BLOCK, strict=True)]
@@ -85,12 +43,10 @@ class Sample:
             ]
             box = (times, *(slice(a, a + side) for a, side in zip(starts, sides, strict=True)))
             blocks[tuple(starts)] = source.read(box)
-        self._candidates = list(blocks.values())
-        busy = np.array(
-            [np.nan_to_num(scale.to_unit(b), posinf=0, neginf=0).std() for b in self._candidates]
-        )
+        found = list(blocks.values())
+        busy = np.array([np.nan_to_num(scale.to_unit(b), posinf=0, neginf=0).std() for b in found])
         luck = rng.exponential(size=len(busy))
-        self._blocks = [self._candidates[i] for i in np.argsort(-busy / luck)[:_BLOCKS]]
+        self._blocks = [found[i] for i in np.argsort(-busy / luck)[:_BLOCKS]]
 
     def volumes(self, background: float | None) -> list[np.ndarray]:
         """What the tiles would be cut from. A series gives its mean, and one departure from it."""
@@ -121,11 +77,8 @@ class Sample:
         mask_bits = 8 * len(stream.finish()) * self._run / len(self._blocks[0])
         if mask_bits > cost / 2:
             return None
-        return (
-            value
-            if _bits(self.volumes(value), tile, step) + _MASK_WEIGHT * mask_bits < cost
-            else None
-        )
+        masked = _bits(self.volumes(value), tile, step) + _MASK_WEIGHT * mask_bits
+        return value if masked < cost else None
 
 
 def _bits(volumes: list[np.ndarray], tile: tuple[int, ...], step: float) -> float:
