@@ -8,7 +8,7 @@ is the folder that holds it. F is taken over all of a clip's frames, then averag
 
 bgsub    the command's default: a file is scouted first
 causal   Subtractor.apply, which sees only the past
-rank0    bgsub with the subspace switched off; causal-rank0 likewise
+rank0    bgsub with the subspace switched off
 learned  bgsub --features learned
 paper    the paper's plain whole-frame method
 mog2     OpenCV's MOG2 and a 5x5 median, with shadows as background; knn likewise
@@ -104,9 +104,9 @@ def scouted(footage: Path, **settings: Any) -> Iterator[np.ndarray]:
             yield model.apply_planes(frame.planes, frame.seconds)
 
 
-def causal(footage: Path, **settings: Any) -> Iterator[np.ndarray]:
+def causal(footage: Path) -> Iterator[np.ndarray]:
     with closing(open_source(footage)) as source:
-        model = Subtractor(source.fps, **settings)
+        model = Subtractor(source.fps)
     return map(model.apply, frames_of(footage))
 
 
@@ -124,7 +124,6 @@ METHODS: dict[str, Callable[[Path], Iterator[np.ndarray]]] = {
     "bgsub": scouted,
     "causal": causal,
     "rank0": partial(scouted, ranks=NO_SUBSPACE),
-    "causal-rank0": partial(causal, ranks=NO_SUBSPACE),
     "learned": partial(scouted, features="learned"),
     "paper": paper,
     "mog2": partial(opencv, cv2.createBackgroundSubtractorMOG2),

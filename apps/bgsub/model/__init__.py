@@ -8,7 +8,8 @@ chroma centred on 128. A *mask* is uint8, 0 or 1.
     scene       runs the stages below, in this order
     tracking    follows the camera, by `landmarks`, with the warps of `camera`
     light       fits one gain and offset to the frame
-    background  subtracts the running mean and the `subspace`, and scores the rest
+    background  keeps each pixel's mean and noise, and `subspace` the ways in which tiles move
+    residuals   is what they leave of the frame, and `scoring` weighs it
     cuts        asks for a new scene when the old one is gone
     segmenter   turns scores into `blobs`, with the help of `salience` at first
     resting     times what is still, so that `ghosts` and old objects are absorbed

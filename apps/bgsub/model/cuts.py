@@ -11,8 +11,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from bgsub.model.filters import middle, smooth
-from bgsub.model.kernels import kernel
+from bgsub.model.filters import lattice, middle, smooth
 
 JUMP = 0.4  # rise, between two frames, in the share of the frame that differs
 ABRUPT = 2.0  # times the change between the two frames before
@@ -23,7 +22,6 @@ SETTLE = 0.5  # seconds for which a flooded frame must be still
 STILL = 3.0  # levels: mean change between frames
 COLOUR = 2.5  # levels: size of chroma at the typical pixel of a picture that has colour
 COLOUR_JUMP = 4.0  # times, between two frames
-COLOUR_SIDE = 16  # pixels along each side of the grid from which colour is taken
 
 
 def _differs(luma: np.ndarray, expected: np.ndarray) -> bool:
@@ -33,18 +31,7 @@ def _differs(luma: np.ndarray, expected: np.ndarray) -> bool:
 def _colour_of(image: np.ndarray) -> float:
     if len(image) == 1:
         return 0.0
-    sizes = np.empty((COLOUR_SIDE, COLOUR_SIDE), np.float32)
-    _sample_chroma(image, sizes)
-    return middle(sizes, 0.6)
-
-
-@kernel
-def _sample_chroma(image: np.ndarray, sizes: np.ndarray) -> None:
-    _, height, width = image.shape
-    for row in range(COLOUR_SIDE):
-        for column in range(COLOUR_SIDE):
-            y, x = row * height // COLOUR_SIDE, column * width // COLOUR_SIDE
-            sizes[row, column] = abs(image[1, y, x]) + abs(image[2, y, x])
+    return middle(np.abs(lattice(image[1])) + np.abs(lattice(image[2])), 0.6)
 
 
 class CutWatch:

@@ -30,6 +30,11 @@ def smooth(plane: np.ndarray, radius: int) -> np.ndarray:
     return cv2.blur(plane, (2 * radius + 1, 2 * radius + 1))
 
 
+def lattice(plane: np.ndarray) -> np.ndarray:
+    """A few hundred pixels, evenly spread."""
+    return cv2.resize(plane, (16, 16), interpolation=cv2.INTER_NEAREST)
+
+
 def as_mask(condition: np.ndarray) -> np.ndarray:
     return condition.view(np.uint8)
 

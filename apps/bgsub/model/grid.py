@@ -7,8 +7,8 @@ Masks go back to full size along the source's own edges.
 import cv2
 import numpy as np
 
-from bgsub.model.filters import bilinear, corners
-from bgsub.model.kernels import f32, kernel
+from bgsub.model.filters import Corners, bilinear, corners
+from bgsub.model.kernels import f32, inlined, kernel
 from bgsub.planes import FULL_SIZE_PIXELS, Planes
 
 LEAST_SIDE = 8  # OpenCV takes a tiny array for a scalar, so a tiny frame is padded
@@ -112,9 +112,7 @@ def _enlarge(
                 continue
             covers = corners(mask, up, down, left, right)
             levels = corners(behind, up, down, left, right)
-            now, peak = corners(small_luma, up, down, left, right), f32(FAINT_EDGE)
-            for corner in range(4):
-                peak = max(peak, abs(now[corner] - levels[corner]))
+            peak = _peak(corners(small_luma, up, down, left, right), levels)
             for row in rows:
                 for column in columns:
                     below = (f32(row - top) + f32(0.5)) / f32(step)
@@ -122,3 +120,12 @@ def _enlarge(
                     contrast = abs(f32(luma[row, column]) - bilinear(levels, below, across))
                     pull = f32(EDGE_PULL) * (min(f32(2) * contrast / peak, f32(2)) - f32(1))
                     large[row, column] = 255 * (bilinear(covers, below, across) + pull > f32(0.5))
+
+
+@inlined
+def _peak(now: Corners, behind: Corners) -> float:
+    """The object's contrast with the background."""
+    peak = f32(FAINT_EDGE)
+    for corner in range(4):
+        peak = max(peak, abs(now[corner] - behind[corner]))
+    return peak

@@ -1,8 +1,10 @@
 """Foreground by the features of a pretrained network, where pixels alone cannot tell.
 
-The network runs on key frames, and only while the scene is unsettled and the pixel model sees
-something. A patch stands out by its residual from a subspace of the background's features. Its
-score is carried to the next frame by optical flow, and outlined by the pixels.
+The network describes the patches of every second frame, and only while the scene is unsettled and
+the pixel model sees something. `accel.rhosvd` and `accel.IncrementalTucker` keep a subspace of the
+background's features. A patch scores by its residual from that, by the network's attention and by
+the pixels' change, and like patches are made to score alike. Optical flow carries the score to the
+next frame, and the pixels draw the outline.
 """
 
 from collections import deque

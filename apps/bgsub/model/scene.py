@@ -14,13 +14,15 @@ import numpy as np
 
 from accel.devices import Device
 from bgsub.model import camera
-from bgsub.model.background import FINE, FINEST, Background
+from bgsub.model.background import Background
 from bgsub.model.blobs import touching
 from bgsub.model.cuts import CutWatch
 from bgsub.model.filters import as_mask, grow, middle, smooth
 from bgsub.model.ghosts import MARGIN, find_ghosts
 from bgsub.model.light import fit_light
+from bgsub.model.residuals import coarseness_of, excuse_warp, powers_of
 from bgsub.model.resting import Clocks, Flutter
+from bgsub.model.scoring import FINE, FINEST
 from bgsub.model.scouting import BRIEF, Survey
 from bgsub.model.segmenter import Segmenter
 from bgsub.model.storage import Arrays, take
@@ -108,13 +110,13 @@ class Scene:
         due = self._tick(seconds)
         lesson = due and self._is_lesson_next()
         image, excused, difference, residual, unrest = self._compare(image, thorough=lesson)
-        powers = background.powers(excused, residual)
+        powers = powers_of(excused, background.expected, residual)
         self._coarseness = max(
-            background.coarseness(powers, self._clear),
+            coarseness_of(powers, background.noise, self._clear),
             self._coarseness * 0.5 ** (seconds / COARSE_SECONDS),
         )
-        scores = background.scores(powers, unrest, self._coarseness, self._settings.sensitivity)
-        match = self._tracker.match
+        sensitivity, match = self._settings.sensitivity, self._tracker.match
+        scores = background.scorer.scores(powers, unrest, self._coarseness, sensitivity)
         if self._cuts.is_cut(image, background.expected[0], scores.differing, match, seconds):
             return None
         if self._cuts.in_doubt:
@@ -215,11 +217,11 @@ class Scene:
         excused, expected = image, self.background.expected[0]
         residual = difference = image[0] - expected
         if wary and self._is_warped():
-            excused = self.background.excuse(image)
+            excused = excuse_warp(image, self.background.expected)
             residual = excused[0] - expected
         residual = self._subspace.remove_from(residual, self._clear)
         clear = self._clear & (np.abs(smooth(residual, 3)) < OBJECT) if wary else self._clear
-        unrest = self.background.unrest(residual, clear)
+        unrest = self.background.scorer.unrest(residual, clear)
         return _Comparison(image, excused, difference, residual, unrest)
 
     def _let_go(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:

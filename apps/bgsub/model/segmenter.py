@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from bgsub.model import blobs
-from bgsub.model.background import FINE, ROUGH, Background, Scores
+from bgsub.model.background import Background
 from bgsub.model.filters import as_mask, grow, middle, smooth
 from bgsub.model.kernels import f32, pixelwise
 from bgsub.model.salience import Salience
+from bgsub.model.scoring import FINE, ROUGH, Scores
 
 SEED = 2.0  # strength at which a blob is foreground
 BROAD_RADIUS = 0.04  # share of the frame's side
@@ -24,7 +25,8 @@ SHADOW_REACH = 0.1  # share of the frame's side
 RESTLESS = 0.5  # levels by which the typical patch of a restless background differs
 DOUBT = 1.5  # per such level, the rise in the strength that a seed needs
 SALIENT_DISCOUNT = 0.8  # share of the threshold that a salient pixel is let off,
-SALIENT_CHANGE = 3.0  # if it differs this many times more than the typical pixel
+SALIENT_CHANGE = 3.0  # if it differs this many times more than the typical pixel,
+TEXTURE = 0.08  # and by this share of the contrast, which a codec may redraw behind an object
 
 
 class Segmenter:
@@ -68,10 +70,9 @@ class Segmenter:
             return mask
         if not salient:
             return self.mature(difference, scores)
+        least = np.maximum(TEXTURE * self._background.scorer.contrast, SALIENT_CHANGE * usual)
         seeds, favoured = self._seeds(scores), scores.score.copy()
-        favoured[salient.pixels.view(bool) & (change > SALIENT_CHANGE * usual)] /= (
-            1 - SALIENT_DISCOUNT
-        )
+        favoured[salient.pixels.view(bool) & (change > least)] /= 1 - SALIENT_DISCOUNT
         if not coarse:  # or else a codec's ringing would be what stands out
             seeds |= salient.seeds
         return self._objects(difference, scores, seeds, favoured)
@@ -82,7 +83,7 @@ class Segmenter:
     def _seeds(self, scores: Scores) -> np.ndarray:
         broad = smooth(scores.capped, max(2, round(BROAD_RADIUS * scores.capped.size**0.5)))
         seeds = np.empty_like(broad)
-        _mark_seeds(scores.strength, broad, self._background.noisiness, seeds)
+        _mark_seeds(scores.strength, broad, self._background.scorer.noisiness, seeds)
         return seeds
 
     def _objects(
@@ -95,7 +96,8 @@ class Segmenter:
         nearby = grow(coarse, max(1, round(SHADOW_REACH * coarse.size**0.5)))
         nearby = cv2.resize(nearby, seeds.shape[::-1])
         peaks, pixels = grow(scores.rough, 2), np.empty_like(seeds)
-        _mark_pixels(evidence, peaks, nearby, self._background.shadow_score, difference, pixels)
+        shadows = self._background.scorer.shadow_score
+        _mark_pixels(evidence, peaks, nearby, shadows, difference, pixels)
         return blobs.objects(pixels, seeds, scores.score, self._median)
 
 

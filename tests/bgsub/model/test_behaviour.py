@@ -2,9 +2,11 @@
 
 import math
 
+import av
 import cv2
 import numpy as np
 import pytest
+from skimage import data
 
 from tests.bgsub.model.scenes import (
     SIZE,
@@ -82,6 +84,23 @@ def test_a_codec_that_lowers_its_quality_gives_empty_masks(scouted):
         jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
         clip.append((cv2.imdecode(jpeg, cv2.IMREAD_COLOR), truth))
     assert not masks_of(clip, scouted=scouted, fps=10).any()
+
+
+def test_the_gravel_that_a_codec_redraws_behind_an_object_is_background(scouted):
+    gravel = np.dstack([data.gravel()[:240, :320]] * 3).astype(np.float32)
+    frames, truths = zip(
+        *(shoot(gravel, i, [(3 * i - 50, 90, 44)]) for i in range(70)), strict=True
+    )
+    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.framerate = 320, 240, "yuv420p", 25
+    encoder.options = {"crf": "28", "threads": "1"}
+    pictures = [av.VideoFrame.from_ndarray(frame, "bgr24") for frame in frames]
+    packets = [packet for picture in (*pictures, None) for packet in encoder.encode(picture)]
+    decoded = [
+        each.to_ndarray(format="bgr24") for p in (*packets, None) for each in decoder.decode(p)
+    ]
+    clip = list(zip(decoded, truths, strict=True))
+    assert f_measure(masks_of(clip, scouted=scouted), clip) > 0.9
 
 
 @pytest.mark.parametrize("stays", [0, 20, 80])

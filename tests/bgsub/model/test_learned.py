@@ -88,4 +88,4 @@ def test_a_subject_that_the_camera_follows_is_found_better_than_by_pixels():
         f_measure(masks_of(clip, scouted=True, features=each), clip)
         for each in ("pixels", "learned")
     )
-    assert learned > max(0.6, pixels + 0.3)
+    assert learned > max(0.65, pixels + 0.5)

@@ -11,7 +11,18 @@ from numba.core.registry import CPUDispatcher
 from scipy import ndimage
 
 import accel
-from bgsub.model import background, blobs, camera, ghosts, grid, resting, scouting, subspace
+from bgsub.model import (
+    background,
+    blobs,
+    camera,
+    ghosts,
+    grid,
+    residuals,
+    resting,
+    scoring,
+    scouting,
+    subspace,
+)
 from bgsub.model.landmarks import Landmarks
 from bgsub.model.light import Light, blown, fit_light
 from bgsub.planes import Planes
@@ -116,28 +127,31 @@ def test_a_warp_is_excused_a_share_of_the_steepest_step():
         for each in (image, expected)
         for extreme in (ndimage.maximum_filter, ndimage.minimum_filter)
     ]
-    bound = background.RESAMPLED * np.max(steps, axis=0)
-    excused = background.Background.from_image(expected).excuse(image)
+    bound = residuals.RESAMPLED * np.max(steps, axis=0)
+    excused = residuals.excuse_warp(image, expected)
     errors = excused - (image - (image - expected).clip(-bound, bound))
     assert abs(errors[:, 1:-1, 1:-1]).max() < 1e-3
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_scores_and_lessons_follow_their_formulas(channels):
-    b, rng = background, np.random.default_rng(0)
+    b, s, rng = background, scoring, np.random.default_rng(0)
     mean = np.zeros((channels, 20, 37), np.float32)
     mean[0] = 100
     noise = rng.uniform(1, 30, mean[:2].shape).astype(np.float32)
     model = b.Background(mean.copy(), noise.copy(), np.full_like(mean[0], 3))
     change = rng.normal(0, 12, mean.shape).astype(np.float32)
-    powers = model.powers(mean + change, change[0])
+    powers = residuals.powers_of(mean + change, mean, change[0])
     np.testing.assert_allclose(powers, np.add.reduceat(change**2, range(len(noise))), rtol=1e-4)
 
-    floors = np.array([b.LUMA_FLOOR**2 + (100 * b.FLICKER) ** 2, b.CHROMA_FLOOR**2])[: len(noise)]
-    allowed = b.FAINTEST**2 * floors[:, None, None] + (1.5 * b.NOISES) ** 2 * noise
-    score, scores = np.sqrt((powers / allowed).sum(axis=0)), model.scores(powers, 1.5, 0.0, 2)
+    floors = np.array([s.LUMA_FLOOR**2 + (100 * s.FLICKER) ** 2, s.CHROMA_FLOOR**2])[: len(noise)]
+    allowed = s.FAINTEST**2 * floors[:, None, None] + (1.5 * s.NOISES) ** 2 * noise
+    score, scores = (
+        np.sqrt((powers / allowed).sum(axis=0)),
+        model.scorer.scores(powers, 1.5, 0.0, 2),
+    )
     np.testing.assert_allclose(scores.score, 2 * score, rtol=1e-4)
-    np.testing.assert_allclose(scores.rough / b.ROUGH, 2 * score, atol=0.51 / b.ROUGH)
+    np.testing.assert_allclose(scores.rough / s.ROUGH, 2 * score, atol=0.51 / s.ROUGH)
     assert scores.differing == np.mean(score > 1)
 
     clear, unsure = (speckle(seed, score.shape, 0.5) for seed in (1, 2))
