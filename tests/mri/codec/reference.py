@@ -1,4 +1,4 @@
-"""A slow decoder that follows docs/mri-codec.md. Of the codec it uses only the weights' file."""
+"""A slow decoder that follows docs/archive-format.md. Of the codec it uses only the weights."""
 
 import itertools
 import math
