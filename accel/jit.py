@@ -1,7 +1,12 @@
-"""How Numba kernels are declared. `import accel` does not load this, so it needs only NumPy."""
+"""How Numba kernels are declared. `import accel` does not load this, so it needs only NumPy.
+
+The cache and the `_nrt` option are private to Numba. Its public cache would cost each process
+0.3 s and 47 MB more, so `pyproject.toml` allows only versions that these were tested with.
+"""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -36,8 +41,8 @@ event.register("numba:compile", _CompileNotice())
 
 
 class _BareCache(caching.FunctionCache):
-    """Loads a kernel without first readying the compiler, which takes a third of a second and
-    imports SciPy. Kernels that allocate nothing call nothing that it would provide."""
+    """Loads a kernel without first readying the compiler, which imports SciPy. Kernels that
+    allocate nothing call nothing that it would provide."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
@@ -54,7 +59,8 @@ def outer(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     compiled: Any = numba.njit(**options)(function)
-    compiled._cache = _BareCache(function)
+    with suppress(RuntimeError):  # no folder can be written, so every run compiles
+        compiled._cache = _BareCache(function)
     return compiled
 
 

@@ -97,7 +97,8 @@ def _model(keys: np.ndarray, kind: str) -> bytes:
         )
         tops = keys >> keys.dtype.type(shift)
         palette = tops.min().reshape(1)
-        tops = (tops - palette[0]).astype(np.int32)
+        tops -= palette[0]
+        tops = tops.astype(np.min_scalar_type(tops.max()), copy=False)
     if shift:
         low = keys & keys.dtype.type((1 << shift) - 1)
         first = tops == np.bincount(tops.reshape(-1)).argmax()
@@ -127,8 +128,10 @@ def _unmodel(data: bytes, shape: tuple[int, ...], word: np.dtype) -> np.ndarray:
     tops = code_labels(stream, blank, _PALETTE - 1) if flat else code_integers(stream, blank)
     if entries > 1:
         return np.cumsum(words[:entries], dtype=word).take(tops, mode="clip")
-    keys = (tops.astype(word) + words[0]) << word.type(shift)
+    keys = tops.astype(word)
+    keys += words[0]
     if shift:
+        keys <<= word.type(shift)
         first = tops == np.bincount(tops.reshape(-1).clip(0, 1 << _TOP_BITS)).argmax()
         split = 1 + np.count_nonzero(first)
         keys[first] |= words[1:split]
@@ -138,16 +141,14 @@ def _unmodel(data: bytes, shape: tuple[int, ...], word: np.dtype) -> np.ndarray:
 
 def encode_lossless(voxels: np.ndarray) -> bytes:
     """The part for a C-ordered (t, z, y, x) chunk."""
-    deflated = DEFLATED + _deflate(voxels, 1)
     if (component := _component(voxels.dtype)) is None:
-        return deflated
+        return DEFLATED + _deflate(voxels, 1)
     stored, native = _word_types(component)
     # The components of complex and colour voxels are taken as further volumes.
     words = np.moveaxis(voxels.reshape(-1).view(stored).reshape(*voxels.shape, -1), 4, 1)
     words = np.ascontiguousarray(words, native).reshape(-1, *voxels.shape[1:])
-    return min(
-        deflated, _model(_flip(words, component.kind, to_keys=True), component.kind), key=len
-    )
+    modelled = _model(_flip(words, component.kind, to_keys=True), component.kind)
+    return min(DEFLATED + _deflate(voxels, 1), modelled, key=len)
 
 
 def decode_lossless(part: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

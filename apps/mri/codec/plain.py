@@ -60,7 +60,7 @@ def _code_listed(
 ) -> None:
     state = load(coder)
     for i in listed:
-        context = EVEN_LEVELS + (levels[i] & 127)
+        context = EVEN_LEVELS + (levels[i] & 127)  # the mask lets the compiler drop other cases
         state, indices[i] = step_signed(coder, state, data, as_int(indices[i]), context)
     store(coder, state)
 

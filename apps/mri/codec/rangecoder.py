@@ -105,7 +105,7 @@ def _narrow(state: State, data: np.ndarray, start: int, width: int) -> State:
             low = low << 8 | (data[np.uint64(position)] if position < len(data) else 0)
             width, position = width << 8, position + 1
     else:
-        low += start
+        low += start  # five bytes, one above them that is not yet written, and any carry
         while width < _LEAST_RANGE:
             data[np.uint64(position)], carry, last = low >> 40, low >> 48, position
             while carry:
