@@ -18,9 +18,6 @@ from bgsub.sources.names import is_live, redact
 
 EXTRA_INPUTS = ("roi", "background", "load_model", "bitstream")
 EXTRA_OUTPUTS = ("overlay", "save_background", "save_model")
-# The reading thread takes the GIL several times a frame. At Python's 5 ms it would all but stop
-# while the main thread imports the model.
-SWITCH_SECONDS = 1e-4
 
 
 def run_clip(
@@ -32,7 +29,6 @@ def run_clip(
     from bgsub.pipeline import subtract
 
     cv2.setNumThreads(1)  # the stages already keep the cores busy
-    sys.setswitchinterval(SWITCH_SECONDS)
     opened = open_device(device, bitstream=bitstream)
     report = subtract(clip, out, device=opened, progress=not quiet, **options)
     return Outcome(str(report), report.as_dict())
