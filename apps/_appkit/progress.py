@@ -35,7 +35,7 @@ class Progress:
         self._drawn = sys.stderr.isatty()
         columns = shutil.get_terminal_size().columns - 1 if self._drawn else 0  # 0: no bar
         line = tqdm.format_meter(
-            self._count, self._total, elapsed, columns, self._label, unit=self._unit
+            self._count, self._total or 0, elapsed, columns, self._label, unit=self._unit
         )
         print(_WIPE + line if self._drawn else line + "\n", end="", file=sys.stderr, flush=True)
         self._due = elapsed + (_GAP_SECONDS if self._drawn else min(elapsed, _LONGEST_GAP_SECONDS))

@@ -172,11 +172,16 @@ def _find_tissue(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     if not (upright and sample.size) or (dark := np.percentile(sample, 1)) >= sample.max():
         return np.isfinite(reference), np.empty(0, int)
     bright = np.percentile(sample[(sample > dark) & ((sample != 0) | (sample.max() == 0))], 99)
-    tissue, lit = (
-        reference > (1 - share) * dark + share * bright
-        for share in (_TISSUE_THRESHOLD, _DIM_THRESHOLD)
+    high, low = (
+        (1 - share) * dark + share * bright for share in (_TISSUE_THRESHOLD, _DIM_THRESHOLD)
     )
-    dim = _interior_sample(lit & ~tissue & (reference != 0), _NOISE_SAMPLE // 4)
+    if reference.dtype.kind != "f":  # whole numbers compare without a conversion of every voxel
+        high, low = math.floor(high), math.floor(low)
+    tissue, lit = reference > high, reference > low
+    lit ^= tissue
+    if low < 0:
+        lit &= reference != 0
+    dim = _interior_sample(lit, _NOISE_SAMPLE // 4)
     spread = reference.ravel("F")[_stencil(tissue.shape)[0][:, None] + dim].var(0, np.float64)
     return tissue, dim[spread.argsort(kind="stable")[: int(_FLAT_SHARE * dim.size)]]
 
