@@ -6,15 +6,17 @@ from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
     from bgsub.pipeline import subtract
+    from bgsub.planes import Planes
     from bgsub.report import Interrupted, Report
     from bgsub.settings import Settings
     from bgsub.subtractor import Subtractor
 
-__all__ = ["Interrupted", "Report", "Settings", "Subtractor", "subtract"]
+__all__ = ["Interrupted", "Planes", "Report", "Settings", "Subtractor", "subtract"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     Interrupted="report",
+    Planes="planes",
     Report="report",
     Settings="settings",
     Subtractor="subtractor",

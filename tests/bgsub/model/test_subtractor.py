@@ -14,6 +14,7 @@ import accel
 from bgsub.planes import Planes
 from bgsub.subtractor import Subtractor
 from tests.bgsub.model.scenes import crossing, f_measure, masks_of, scenery, shoot
+from tests.bounds import run_with_bounds_checks
 
 SCENE = scenery()
 CLIP = [shoot(SCENE, i, crossing(i + 5)) for i in range(40)]
@@ -61,6 +62,22 @@ def test_any_size_gives_binary_masks_of_that_size(height, width, colour, scouted
     assert masks_of([(f, None) for f in frames], scouted=scouted).shape == shape[:3]
     model = Subtractor()
     assert set(np.unique([model.apply(frame) for frame in frames[:3]])) <= {0, 255}
+
+
+@given(st.integers(1, 40), st.integers(1, 700), st.booleans(), st.booleans(), st.integers(0, 30))
+def test_any_size_survives_a_shaking_camera(short, long, upright, scouted, shake):
+    height, width = (long, short) if upright else (short, long)
+    world = scenery(size=(height + 30, width + 30))
+    corners = np.random.default_rng(shake).integers(0, shake + 1, (18, 2))
+    clip = [
+        shoot(world[y : y + height, x : x + width], i, [(3 * i, i, 12)], noise=0)
+        for i, (y, x) in enumerate(corners)
+    ]
+    assert masks_of(clip, scouted=scouted, fps=2, min_area=4).shape == (18, height, width)
+
+
+def test_no_kernel_leaves_its_arrays(tmp_path):
+    run_with_bounds_checks(test_any_size_survives_a_shaking_camera, tmp_path)
 
 
 def test_a_frame_of_another_size_is_refused():

@@ -1,11 +1,8 @@
 """Any bytes either decode or raise CorruptPartError."""
 
 import os
-import subprocess
-import sys
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +12,7 @@ from hypothesis import strategies as st
 from mri.codec import CorruptPartError, Decoder, Lossless, MaxError, Psnr, Ranks, Unbiased
 from mri.codec.chunks import Chunking
 from mri.codec.head import Head, write_head
+from tests.bounds import run_with_bounds_checks
 from tests.mri.codec.cases import parts_of, picture
 
 EXAMPLES = int(os.environ.get("MRI_FUZZ_EXAMPLES", "80"))
@@ -55,15 +53,7 @@ def test_damaged_parts_decode_or_are_refused(case, which, place, noise, data):
 
 
 def test_no_kernel_reads_out_of_bounds(tmp_path):
-    """The same with Numba's bounds checks, which cached kernels lack."""
-    run = f"import tests.conftest, {__name__} as t; t.test_damaged_parts_decode_or_are_refused()"
-    variables = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run(
-        [sys.executable, "-W", "error", "-W", "ignore:Cannot cache", "-c", run],
-        cwd=tmp_path,
-        env={**os.environ, **variables, "PYTHONPATH": str(Path(__file__).parents[3])},
-        check=True,
-    )
+    run_with_bounds_checks(test_damaged_parts_decode_or_are_refused, tmp_path)
 
 
 def test_a_head_cannot_ask_for_huge_chunks():
