@@ -46,11 +46,9 @@ def run_clips(
 ) -> None:
     """Many clips as one batch, which exits with 1 if any failed."""
     from _appkit.batch import run_batch
-    from bgsub.event_list import gather_events
 
     jobs = _plan_jobs(inputs, out, options)
     _check_shared_needs(options, is_local=not scheduler)
-    status = None
     try:
         run_batch(
             jobs,
@@ -61,13 +59,18 @@ def run_clips(
             scheduler=scheduler,
             parallel=options["device"] not in ("cuda", "fpga"),
         )
-    except SystemExit as failed:
-        status = failed
+    except (SystemExit, KeyboardInterrupt):  # the other clips' events are still wanted
+        _list_events(out, as_json=as_json, quiet=quiet)
+        raise
+    _list_events(out, as_json=as_json, quiet=quiet)
+
+
+def _list_events(out: Path, *, as_json: bool, quiet: bool) -> None:
+    from bgsub.event_list import gather_events
+
     summary = gather_events(out)
     if not quiet:
         print(summary, file=sys.stderr if as_json else sys.stdout)
-    if status:
-        raise status
 
 
 def _plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list[Job]:

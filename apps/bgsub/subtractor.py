@@ -32,7 +32,7 @@ class Subtractor:
     Args:
         fps: Frames a second, by which `apply` tells the time.
         device: Where the initial factors are found; a name or the result of `accel.open_device`.
-        roi: An array of the frame's height and width. Only where it is not zero is watched.
+        roi: A grey or BGR image of the frame's size. Only where it is not zero is watched.
         background: A BGR or grey picture of the empty scene, to start from.
         settings: The fields of `Settings`.
     """
@@ -48,12 +48,12 @@ class Subtractor:
     ) -> None:
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be above 0 and finite; got {fps}")
-        if roi is not None and np.ndim(roi) != 2:
-            raise ValueError(f"the region must have a height and a width; got {np.shape(roi)}")
+        if roi is not None and np.ndim(roi) not in (2, 3):
+            raise ValueError(f"the region must be a grey or BGR image; got shape {np.shape(roi)}")
         self.fps = fps
         self.settings = Settings(**settings)
         self._device = open_device(device)
-        self._roi = None if roi is None else (np.asarray(roi) != 0) * np.uint8(255)
+        self._roi = None if roi is None else np.atleast_3d(roi)[..., :3].any(2) * np.uint8(255)
         learned = self.settings.features == "learned"
         self._learned = Learned(self.settings, self._device) if learned else None
         self._scene: Scene | None = None
@@ -122,7 +122,8 @@ class Subtractor:
 
     def background(self) -> np.ndarray:
         """The scene without its foreground, as a BGR image of the frames' size."""
-        return self._plate.render(self._started().background.expected)
+        scene = self._started()
+        return self._plate.render(scene.background.expected)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file, which is whole or absent."""

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from bgsub import batches
 from tests.bgsub.footage import (
     bgsub,
     images,
@@ -92,6 +93,20 @@ def test_a_night_gives_one_list_of_events(tmp_path):
     listed.write_text("my notes")
     bgsub("night", "--out", "out", "--masks", "none")
     assert [p.read_text() for p in tmp_path.glob("out/.rhosvd/replaced/*/*")] == ["my notes"]
+
+
+def test_ctrl_c_still_lists_the_finished_clips(tmp_path, monkeypatch):
+    def stop_at_the_second(clip, *arguments, **options):
+        if clip.stem == "b":
+            raise KeyboardInterrupt
+        return run_clip(clip, *arguments, **options)
+
+    run_clip = batches.run_clip
+    monkeypatch.setattr(batches, "run_clip", stop_at_the_second)
+    clips = [write_video(tmp_path / f"{name}.mkv") for name in "ab"]
+    bgsub(*clips, "--out", "out", code=130)
+    rows = csv.DictReader((tmp_path / "out/all_events.csv").read_text().splitlines())
+    assert [row["clip"] for row in rows] == [str(clips[0])]
 
 
 def test_photographs_do_not_hide_the_videos_beside_them(tmp_path):

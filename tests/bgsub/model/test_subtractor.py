@@ -80,6 +80,20 @@ def test_no_kernel_leaves_its_arrays(tmp_path):
     run_with_bounds_checks(test_any_size_survives_a_shaking_camera, tmp_path)
 
 
+def test_a_region_may_be_a_colour_image():
+    region = np.zeros_like(CLIP[0][0])
+    region[:60, :, 2] = 255
+    masks = masks_of(CLIP, scouted=False, roi=region)
+    np.testing.assert_array_equal(masks, masks_of(CLIP, scouted=False, roi=region[..., 2]))
+    assert masks[:, :60].any()
+    assert not masks[:, 60:].any()
+
+
+def test_there_is_no_background_before_a_frame():
+    with pytest.raises(ValueError, match="apply a frame first"):
+        Subtractor().background()
+
+
 def test_a_frame_of_another_size_is_refused():
     model = Subtractor(background=CLIP[0][0])
     with pytest.raises(ValueError, match="80x60, but the background picture is 160x120"):
