@@ -17,6 +17,7 @@ from tests.bgsub.footage import (
     images,
     lumas,
     masks_in,
+    packet_spans,
     played,
     read,
     write_video,
@@ -205,12 +206,13 @@ def test_an_edit_list_hides_frames_without_being_damage(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.ts", "a.h264"])
-def test_scouted_frames_are_evenly_spread_frames_of_the_span(tmp_path, name):
+def test_scouted_frames_are_evenly_spread_frames_around_the_start(tmp_path, name):
     path = write_video(tmp_path / name, images(50))
     whole = read(path)
     for timing, seconds, numbers in [
         (Timing(), 100, [1, 13, 25, 38, 50]),
-        (Timing(0.52, 1.2), 100, [14, 18, 22, 26, 30]),
+        (Timing(0.52, 1.2), 100, [1, 14, 26, 38, 50]),
+        (Timing(1, 1.2), 0.4, [21, 25, 26, 28, 30]),
         (Timing(), 0.2, [1, 2, 3, 4, 5]),
     ]:
         scouted = list(open_source(path, timing).scout(5, seconds))
@@ -219,6 +221,16 @@ def test_scouted_frames_are_evenly_spread_frames_of_the_span(tmp_path, name):
             [(n - 1) / 25 for n in numbers]
         )
         np.testing.assert_array_equal(lumas(scouted), lumas(whole[n - 1] for n in numbers))
+
+
+def test_scouting_goes_on_past_damage_before_the_start(tmp_path):
+    path = write_video(tmp_path / "a.mp4", images(50))
+    data, (position, size) = bytearray(path.read_bytes()), packet_spans(path)[10]
+    data[position + size // 2 : position + size] = bytes(size - size // 2)
+    path.write_bytes(data)
+    numbers = [frame.number for frame in open_source(path, Timing(1.6)).scout(50, 30)]
+    assert 11 not in numbers
+    assert numbers[-10:] == list(range(41, 51))
 
 
 def test_scouting_keeps_to_its_budget(tmp_path, monkeypatch, decoded):

@@ -13,6 +13,7 @@ chroma centred on 128. A *mask* is uint8, 0 or 1.
     cuts        asks for a new scene when the old one is gone
     segmenter   turns scores into `blobs`, with the help of `salience` at first
     resting     times what is still, so that `ghosts` and old objects are absorbed
+    former      remembers what they replaced, so that it is known when it shows again
 
 `scouting` finds a file's first background, `plate` keeps its fine detail, `storage` saves it all,
 and `learned` refines masks by a pretrained `network`.

@@ -18,6 +18,7 @@ from bgsub.model.background import Background
 from bgsub.model.blobs import touching
 from bgsub.model.cuts import CutWatch
 from bgsub.model.filters import as_mask, grow, middle, smooth
+from bgsub.model.former import Former
 from bgsub.model.ghosts import MARGIN, find_ghosts
 from bgsub.model.light import fit_light
 from bgsub.model.residuals import coarseness_of, excuse_warp, powers_of
@@ -39,6 +40,7 @@ SURE = 3 * FINE  # a strength of 3, at which a blob cannot be noise
 STILL_SECONDS = 0.2
 COARSE_SECONDS = 1.0  # in which the allowance for a codec's blotches halves
 HASTE = 0.3  # seconds; what has been still for less must be twice as plainly a ghost
+FAMILIAR = 0.1  # the ghost test's margin, for what was the background before
 LIVELY = 10.0  # levels of noise at the median pixel, as on open water
 OBJECT = 12.0  # levels; a patch that is this much lighter or darker is not just shaken
 
@@ -69,6 +71,7 @@ class Scene:
         self._tracker = Tracker(luma)
         self._clocks = Clocks(luma)
         self._flutter = Flutter(luma.shape)
+        self._former = Former(background.mean)
         self._cuts = CutWatch(background.expected)
         self._coarseness = 0.0
         self._clear = np.ones(luma.shape, np.uint8)  # far from the last frame's foreground
@@ -84,7 +87,7 @@ class Scene:
     def from_survey(cls, survey: Survey, settings: Settings, device: Device) -> Scene:
         scene = cls(survey.background, settings, device)
         scene.history, scene._checks = survey.seconds, len(survey.residuals)
-        scene._foreseen = survey.seconds
+        scene._foreseen = survey.ahead
         scene._cuts = CutWatch()
         scene._sharp_from = SHARPENING_LESSONS if survey.warped else 0
         for residual in survey.residuals:
@@ -96,13 +99,16 @@ class Scene:
         scene = cls(Background.from_arrays(arrays), settings, device)
         scene.history = float(take(arrays, "history", np.zeros(())))
         scene._clocks.restore(arrays)
+        scene._former.restore(arrays)
         if scene._subspace.restore(arrays):
             scene._checks = settings.initial_frames
         return scene
 
     def arrays(self) -> Arrays:
         parts = self.background.arrays() | self._subspace.arrays() | self._clocks.arrays()
-        return parts | {"history": np.array(self.history)}
+        return (
+            parts | self._former.arrays(self.background.light) | {"history": np.array(self.history)}
+        )
 
     def apply(self, image: np.ndarray, seconds: float) -> np.ndarray | None:
         """The mask of a frame that came `seconds` after the last, or None after a cut."""
@@ -234,10 +240,13 @@ class Scene:
         still = as_mask(clocks.rested > (STILL_SECONDS if self.history > BRIEF else 0))
         if cv2.countNonZero(still):
             margins = MARGIN * (1 + HASTE / (clocks.rested + STILL_SECONDS))
+            margins[self._former.seen_in(image, background.light, still).view(bool)] = FAMILIAR
             gone = find_ghosts(image, background.expected, mask, still, margins, lighting=True)
             gone |= as_mask(clocks.rested > self._settings.hold + 2 * CHECK_SECONDS)
             if cv2.countNonZero(gone):
-                background.absorb(image, grow(gone, 2) & (still | (mask ^ 1)))
+                gone = grow(gone, 2) & (still | (mask ^ 1))
+                self._former.keep(background.mean, gone, self.history)
+                background.absorb(image, gone)
         return still
 
     def _learn(self, image: np.ndarray, powers: np.ndarray, sure: np.ndarray) -> None:
@@ -260,6 +269,7 @@ class Scene:
         self.background.turn(view, image, fresh)
         self._clocks.turn(view)
         self._flutter = Flutter(fresh.shape)
+        self._former = Former(self.background.mean)
         self._subspace.forget()
         self._sharp_from = self._lessons + SHARPENING_LESSONS
         self.history *= 1 - cv2.countNonZero(fresh) / fresh.size

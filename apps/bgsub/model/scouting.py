@@ -1,10 +1,12 @@
 """A clean start, from frames sampled across a file.
 
-The samples, up to the first cut, are brought to one view and one light. Each region's background is
-the median of its stillest samples. The ghost test then removes what rested there, and the clean
-parts of the samples give the noise and the tensor that the subspace starts from.
+The samples between the cuts on either side of the start are brought to its view and its light. Each
+region's background is the median of its stillest samples. The ghost test then removes what rested
+there, and the clean parts of the samples give the noise and the tensor that the subspace starts
+from. Samples from before the start have negative times, and serve only if the camera is fixed.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -40,6 +42,7 @@ class Survey(NamedTuple):
     background: Background  # in the first frame's view
     residuals: list[np.ndarray]  # of luma, in time order; zero where something hid the background
     seconds: float  # for which the average pixel was in view
+    ahead: float  # those of them that come after the start
     warped: bool  # whether the camera moved, so that the samples had to be
 
 
@@ -48,9 +51,12 @@ def _as_sample(image: np.ndarray) -> np.ndarray:
 
 
 def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count: int) -> Survey:
-    """Find the background of the first scene in `frames`."""
-    samples = np.stack(frames[: _first_cut(frames)])
-    seconds = times[len(samples) - 1] - times[0]
+    """Find the background of the scene that `frames` show at the start, which is time 0."""
+    start = min(bisect_left(times, 0), len(times) - 1)
+    scene = _scene_around(start, frames)
+    times, frames, start = times[scene], frames[scene], start - scene.start
+    samples, seconds = np.stack(frames), times[-1] - times[0]
+    ahead = times[-1] - times[start]
     seen = np.ones(samples[:, 0].shape, bool)
     typical = _typical(samples, seen, seconds)
     # Large things that pass close by look like a moving camera. Keep the better explanation.
@@ -58,17 +64,19 @@ def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count:
     if (registered := _registered(samples, seconds)) is not None:
         rival = _typical(*registered, seconds)
         if _misfit(rival, *registered) < BETTER * _misfit(typical, samples, seen):
+            if start:
+                return survey(times[start:], frames[start:], residual_count)
             typical, (samples, seen), warped = rival, registered, True
     lights = _lights(samples, typical)
-    # Another light clips other colours, so samples in the first one's are best if there are enough.
-    alike = np.array([light.distance(lights[0]) < OTHER_LIGHT for light in lights])
+    # Another light clips other colours, so samples in the start's are best if there are enough.
+    alike = np.array([light.distance(lights[start]) < OTHER_LIGHT for light in lights])
     if ENOUGH <= alike.sum() < len(alike) * 2 / 3:
-        samples, seen = samples[alike], seen[alike]
+        samples, seen, start = samples[alike], seen[alike], int(alike[:start].sum())
         typical = _typical(samples, seen, seconds)
         lights = _lights(samples, typical)
     in_view = seconds * float(seen.mean())
     for sample, shown, light in zip(samples, seen, lights, strict=True):
-        if light.white > lights[0].white + CHANGE:
+        if light.white > lights[start].white + CHANGE:
             shown &= blown(as_image(sample)) == 0
         if light.distance(Light()) > 2:
             sample[:] = _as_sample(Light().on(light.off(as_image(sample))))
@@ -79,7 +87,7 @@ def survey(times: Sequence[float], frames: Sequence[np.ndarray], residual_count:
     background = _statistics(typical, samples, clean)
     wanted = np.linspace(0, len(samples) - 1, residual_count).round().astype(int)
     residuals = [(samples[i, 0] - background.mean[0]) * clean[i] for i in wanted]
-    return Survey(background, residuals, in_view, warped)
+    return Survey(background, residuals, in_view, min(in_view, ahead), warped)
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -92,6 +100,13 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _thinned(samples: np.ndarray, stride: int) -> np.ndarray:
     return samples[..., ::stride, ::stride].copy()
+
+
+def _scene_around(start: int, frames: Sequence[np.ndarray]) -> slice:
+    """The frames that no cut parts from the one at `start`."""
+    stop = start + _first_cut(frames[start:])
+    first = stop - _first_cut(frames[stop - 1 :: -1]) if start else 0
+    return slice(min(first, start), stop)
 
 
 def _first_cut(frames: Sequence[np.ndarray]) -> int:

@@ -17,7 +17,7 @@ from bgsub.sources.decoding import damage_report, decode_frames, stamp_of
 from bgsub.sources.ffmpeg import DamageError, OnDamage, Video, refuse_damage
 from bgsub.sources.packets import read_packets
 from bgsub.sources.pixels import Converter
-from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, plan
+from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, around, plan
 from bgsub.sources.source import Decoded, Source
 from bgsub.sources.timing import REORDERED_FRAMES, Clock, Timing
 
@@ -51,9 +51,10 @@ class VideoFile(Source):
                 and not is_unordered
                 and first.pts is not None
             )
+            self._length = math.inf  # seconds
             if duration := video.container.duration:
-                seconds = duration / av.time_base * video.fps / self.fps
-                span = min(seconds, timing.end) - timing.start
+                self._length = duration / av.time_base * video.fps / self.fps
+                span = min(self._length, timing.end) - timing.start
                 self.expected_frames = max(1, round(span * self.fps))
         self._pixels = first.width * first.height
         self.converter = Converter(first, self._level_samples)
@@ -66,7 +67,7 @@ class VideoFile(Source):
     def _decode(self) -> Generator[Decoded]:
         with closing(self._open(self._skip_damage)) as video:
             video.share_decoding()
-            skipped, packets = self._enter(video)
+            skipped, packets = self._enter(video, self.timing.start)
             fixed_rate = self.timing.fps is not None
             origin = self._origin if skipped and not fixed_rate else None
             clock = Clock(self.fps, fixed_rate=fixed_rate, origin=origin, skipped=skipped)
@@ -81,10 +82,10 @@ class VideoFile(Source):
             return index / self.fps
         return ticks * video.time_base - self._origin
 
-    def _enter(self, video: Video) -> tuple[int, Iterator[Packet]]:
-        """The packets from the last key frame before the span, and the count of frames before."""
+    def _enter(self, video: Video, start: float) -> tuple[int, Iterator[Packet]]:
+        """The packets from the last key frame before `start`, and the count of frames before."""
         packets = read_packets(video, self._path)
-        if self.timing.start == 0 or not self._can_skip:
+        if start == 0 or not self._can_skip:
             return 0, packets
         held: list[Packet] = []
         skipped = count = size = 0
@@ -95,10 +96,10 @@ class VideoFile(Source):
                     held.append(packet)  # from a reset of the clock on, only decoding can tell
                     break
                 previous = previous if packet.dts is None else packet.dts
-                is_late = self._seconds(video, packet, count) > self.timing.start
+                is_late = self._seconds(video, packet, count) > start
                 is_shown = packet.pts >= self._first_pts and not packet.is_discard
                 shown_by = self._seconds(video, packet, count + REORDERED_FRAMES)
-                if packet.is_keyframe and is_shown and shown_by <= self.timing.start:
+                if packet.is_keyframe and is_shown and shown_by <= start:
                     held, size, skipped, key = [], 0, count, packet.pts
                 if packet.pts < key:  # shown before its key frame, as in an open group
                     skipped += is_shown and skipped > 0
@@ -112,12 +113,11 @@ class VideoFile(Source):
             raise damage_report(video, count, damage) from None
         return skipped, chain(held, packets)
 
-    def _survey(self, seconds: float) -> list[list[float]]:
+    def _survey(self, start: float, end: float) -> list[list[float]]:
         """The times of the frames in each group, from `_enter` to the end of the scouted part."""
         groups: list[list[float]] = []
-        end = min(self.timing.end, self.timing.start + seconds)
         with closing(self._open()) as video, suppress(DamageError):
-            skipped, packets = self._enter(video)
+            skipped, packets = self._enter(video, start)
             index = skipped
             for packet in islice(packets, MAX_PACKETS):
                 if packet.is_keyframe:
@@ -130,27 +130,36 @@ class VideoFile(Source):
         return [sorted(times) for times in groups]
 
     def _sample(self, count: int, seconds: float) -> Generator[Decoded]:
-        scouted = Timing(self.timing.start, min(self.timing.end, self.timing.start + seconds))
-        groups = self._survey(seconds)
+        return self._pick(around(self.timing.start, seconds, count, self._length))
+
+    def _pick(self, parts: list[tuple[Timing, int]]) -> Generator[Decoded]:
+        """So many frames from each of these spans, which follow one another."""
+        start, count = parts[0][0].start, sum(share for _, share in parts)
+        groups = self._survey(start, parts[-1][0].end)
         budget = affordable_frames(self.expected_frames or 0, self._pixels, count)
-        wanted = plan(groups, scouted, count, budget)
+        plans = [plan(groups, span, share, budget * share // count) for span, share in parts]
+        wanted = [set().union(*offsets) for offsets in zip(*plans, strict=True)]
         with closing(self._open()) as video, suppress(DamageError):
             video.share_decoding()
-            number, packets = self._enter(video)
+            number, packets = self._enter(video, start)
             latest = -math.inf
             for times, offsets, group in zip(groups, wanted, _by_key_frame(packets), strict=False):
                 if offsets:
                     pictures = decode_frames(video, group, Clock(self.fps))
-                    for offset, (*_, picture) in enumerate(islice(pictures, max(offsets) + 1)):
-                        if offset in offsets and times[offset] > latest:
-                            latest = times[offset]
-                            yield Decoded(number + offset + 1, latest, picture)
+                    try:
+                        for offset, (*_, picture) in enumerate(islice(pictures, max(offsets) + 1)):
+                            if offset in offsets and times[offset] > latest:
+                                latest = times[offset]
+                                yield Decoded(number + offset + 1, latest, picture)
+                    except InputError:
+                        if not self.timing.is_early(times[-1]):  # or else the run never meets it
+                            raise
                     video.decoder.flush_buffers()
                 number += len(times)
 
     def _level_samples(self) -> Generator[VideoFrame]:
         with suppress(InputError):
-            yield from (sample.picture for sample in self._sample(LEVEL_SAMPLES, math.inf))
+            yield from (sample.picture for sample in self._pick([(self.timing, LEVEL_SAMPLES)]))
 
 
 def _by_key_frame(packets: Iterator[Packet]) -> Iterator[Iterator[Packet]]:

@@ -21,6 +21,19 @@ def affordable_frames(frames: int, pixels: int, count: int) -> int:
     )
 
 
+def around(start: float, seconds: float, count: int, length: float) -> list[tuple[Timing, int]]:
+    """The spans to scout before `start` and from it on, each with its share of `count` frames.
+
+    Up to half of the `seconds` lie before, since what the run is to show may stay throughout it.
+    The clip's `length` serves only to space the frames alike in both.
+    """
+    behind = min(start, seconds / 2)
+    covered = min(seconds, behind + max(length - start, 0))
+    earlier = min(max(int(count * behind / covered), 1), count - 1) if behind else 0
+    ahead = Timing(start, start + seconds - behind), count - earlier
+    return [(Timing(start - behind, start), earlier), ahead] if earlier else [ahead]
+
+
 def plan(groups: list[list[float]], span: Timing, count: int, budget: int) -> list[set[int]]:
     """Choose up to `count` frames of `span`, as offsets into each group of frame times.
 

@@ -52,7 +52,7 @@ class Source(ABC):
         """The frames in order, from the start of the span or from before it."""
 
     def _sample(self, count: int, seconds: float) -> Iterable[Decoded]:
-        """Up to `count` frames spread over the first `seconds` of the span, its first included."""
+        """Up to `count` frames spread over `seconds` around the span's first, and that one."""
         return ()
 
     def frames(self) -> Generator[Frame]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from av import VideoCodecContext, VideoFrame
 from _appkit.errors import InputError, describe
 from bgsub.sources.ffmpeg import TOO_LARGE, OnDamage, configure, decoding_threads, explain
 from bgsub.sources.pixels import Converter
-from bgsub.sources.scouting import LEVEL_SAMPLES
+from bgsub.sources.scouting import LEVEL_SAMPLES, around
 from bgsub.sources.source import Decoded, Source, spread
 from bgsub.sources.timing import DEFAULT_FPS, Timing
 from bgsub.stages import computed_ahead
@@ -43,6 +42,7 @@ class Stills(Source):
         first = next(self._read(range(self._first, len(paths))), None)
         if first is None:
             raise InputError(f"{name} has no frame that can be decoded")
+        self._size = first.picture.width, first.picture.height
         self._threads = decoding_threads(first.picture.width * first.picture.height)
         self.converter = Converter(first.picture, self._level_samples)
 
@@ -69,12 +69,22 @@ class Stills(Source):
             yield decoded
 
     def _sample(self, count: int, seconds: float) -> Generator[Decoded]:
-        total = self._count_until(min(self.timing.end, self.timing.start + seconds))
-        return self._read([self._first + offset for offset in spread(total, count)])
+        *before, ahead = around(self.timing.start, seconds, count, len(self._paths) / self.fps)
+        for span, share in before:
+            with suppress(InputError):  # the run itself never meets these images
+                for sample in self._pick(span, share):
+                    if (sample.picture.width, sample.picture.height) == self._size:
+                        yield sample
+        yield from self._pick(*ahead)
+
+    def _pick(self, span: Timing, count: int) -> Generator[Decoded]:
+        times = enumerate(index / self.fps for index in range(len(self._paths)))
+        inside = [i for i, time in times if not (span.is_early(time) or span.is_late(time))]
+        return self._read([inside[offset] for offset in spread(len(inside), count)])
 
     def _level_samples(self) -> Generator[VideoFrame]:
         with suppress(InputError):
-            yield from (sample.picture for sample in self._sample(LEVEL_SAMPLES, math.inf))
+            yield from (sample.picture for sample in self._pick(self.timing, LEVEL_SAMPLES))
 
     def _place(self, number: int) -> str:
         return f"frame {number}, {self._paths[number - 1]}"

@@ -49,6 +49,14 @@ def crossing(index, side=20):
     return [((index - 5) % 100 * 2 - side, 50, side)]
 
 
+def leg_before_floor():
+    """From frame 80 to 99, something as dark as the furniture hides most of the floor within it."""
+    image = scenery()
+    image[35:85, 45:100], image[50:70, 60:82] = 40, 160
+    legs = [[(56, 50, 20)] if 80 <= i < 100 else [] for i in range(130)]
+    return [shoot(image, i, leg, colour=(45, 45, 45)) for i, leg in enumerate(legs)]
+
+
 def masks_of(clip, *, scouted, fps=25, **options):
     """The masks of a list of (frame, truth), as booleans."""
     model = Subtractor(fps, **options)

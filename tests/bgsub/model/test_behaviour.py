@@ -13,6 +13,7 @@ from tests.bgsub.model.scenes import (
     crossing,
     f_measure,
     false_shares,
+    leg_before_floor,
     masks_of,
     recall,
     scenery,
@@ -123,6 +124,20 @@ def test_an_object_that_stops_stays_for_30_seconds(colour, scouted):
     clip = arrival(12 + 31 * 5, colour)
     masks = masks_of(clip, scouted=scouted, fps=5)
     assert masks[12:, 52:72, 68:88].mean(axis=(1, 2)).min() > 0.9
+
+
+def test_a_patch_of_floor_is_background_again_once_a_dark_leg_has_left_it(scouted):
+    masks = masks_of(leg_before_floor(), scouted=scouted, fps=2.5)
+    assert masks[80, 52:68, 62:74].all()
+    assert not masks[106:].any()
+
+
+def test_an_object_that_comes_back_to_its_place_is_foreground(scouted):
+    lefts = np.interp(np.arange(400), [330, 340, 360, 370], [40, 170, 170, 40]).astype(int)
+    clip = [shoot(SCENE, i % 100, [(left, 50, 24)]) for i, left in enumerate(lefts)][::2]
+    masks = masks_of(clip, scouted=scouted, fps=5)
+    assert not masks[175:180].any()
+    assert masks[185:, 52:72, 42:62].all()
 
 
 def test_hold_sets_how_long_it_stays(scouted):

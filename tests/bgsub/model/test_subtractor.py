@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import accel
 from bgsub.planes import Planes
 from bgsub.subtractor import Subtractor
-from tests.bgsub.model.scenes import crossing, f_measure, masks_of, scenery, shoot
+from tests.bgsub.model.scenes import crossing, f_measure, leg_before_floor, masks_of, scenery, shoot
 from tests.bounds import run_with_bounds_checks
 
 SCENE = scenery()
@@ -218,3 +218,12 @@ def test_factors_start_on_the_device_and_are_then_updated(monkeypatch):
     assert options["device"] is device
     assert tensor.shape == (16, 16, 15 * 48)
     assert updates
+
+
+def test_a_saved_model_remembers_the_floor_behind_what_it_absorbed(tmp_path):
+    model, frames = Subtractor(10), [frame for frame, _ in leg_before_floor()]
+    for frame in frames[:100]:
+        model.apply(frame)
+    model.save(tmp_path / "camera")
+    loaded = Subtractor.load(tmp_path / "camera")
+    assert not np.array([loaded.apply(frame) for frame in frames[100:]])[10:].any()
