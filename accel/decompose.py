@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from accel import hosvd
+from accel import hosvd, tolerance
 from accel.checks import check_shape, checked_ranks, finite_peak, working_type
 from accel.devices import Device, open_device
 from accel.engines.protocol import Engine, on_host
@@ -119,11 +119,11 @@ def _is_fortran_like(array: np.ndarray) -> bool:
 def _within(
     operand: Operand, tol: float, order: range, rng: np.random.Generator
 ) -> hosvd.Decomposition:
-    floor = _FLOOR_MARGIN * hosvd.TOLERANCE_ROUNDOFFS * operand.engine.traits.roundoff
+    floor = _FLOOR_MARGIN * tolerance.TOLERANCE_ROUNDOFFS * operand.engine.traits.roundoff
     floor = float(f"{floor:.2g}")  # the very number that the message offers
     if tol < floor:
         raise ValueError(f"tol {tol:g} is below this device's error floor; use {floor:.2g} or more")
-    state = hosvd.to_tolerance(operand, tol, order, rng)
+    state = tolerance.to_tolerance(operand, tol, order, rng)
     if state.error > tol:
         raise ValueError(f"tol {tol:g} is out of reach: rounding leaves {state.error:.3g}")
     return state

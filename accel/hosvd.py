@@ -13,20 +13,16 @@ import numpy as np
 
 from accel import ranges
 from accel.engines.protocol import Tensor
-from accel.errors import DeviceError
 from accel.iteration import Iteration, power_steps
 from accel.operand import Array, Operand
 from accel.ranges import Reduction
 
-_FIRST_GUESS = 32  # the rank that a search for a tolerance starts from
 _STORED_GRAM_LIMIT = 4096  # the longest mode of a tensor in storage that takes the exact route
 _SMALL_ELEMENTS = 1 << 20  # a copy of a tensor up to this size does not matter
 _FEW_SPARE = 1.5  # columns for each of the rank
 # Rounding spreads a Gram matrix's weak eigenvalues, so the weakest add up to too little. Up to this
 # many times its resolution, a loss is measured on the product instead.
 _MEASURED_BELOW = 64
-TOLERANCE_ROUNDOFFS = 16  # the part of a tolerance that is set aside for rounding
-_BUDGET_SPENT = 0.99  # the rest covers the uncertainty of each loss
 
 
 class Decomposition:
@@ -83,7 +79,7 @@ def to_ranks(
     while pending:
         mode = min(pending, key=lambda mode: _should_wait(state.operand, mode, ranks[mode]))
         pending.remove(mode)
-        if sketch := _sketch(state.operand, mode, ranks[mode]):
+        if sketch := worthwhile_sketch(state.operand, mode, ranks[mode]):
             state.apply(mode, sketch.apply(state.operand, state.lost, rng))
         # A few spare columns hardly sway the later modes, and are cheaper to trim after them. A
         # rough sketch is trimmed better then, when those modes have shed what it confuses.
@@ -106,17 +102,17 @@ def _should_wait(operand: Operand, mode: int, rank: int) -> tuple[bool, bool]:
     return keeps_most and prod(operand.shape) > _SMALL_ELEMENTS, operand.is_awkward(mode)
 
 
-def _sketch(operand: Operand, mode: int, rank: int) -> ranges.Sketch | None:
+def worthwhile_sketch(operand: Operand, mode: int, rank: int) -> ranges.Sketch | None:
     """The sketch that beats the eigenvectors of this mode's Gram matrix, if one does."""
     if _needs_sketch(operand, mode):
         return ranges.cheapest_sketch(operand, mode, rank)
-    if ranges.oversampled(rank) >= operand.shape[mode] or _prefers_gram(operand, mode):
+    if ranges.oversampled(rank) >= operand.shape[mode] or prefers_gram(operand, mode):
         return None
     sketch = ranges.cheapest_sketch(operand, mode, rank)
     return sketch if sketch.cost < ranges.exact_cost(operand, mode, rank) else None
 
 
-def _prefers_gram(operand: Operand, mode: int) -> bool:
+def prefers_gram(operand: Operand, mode: int) -> bool:
     """Whether one read of storage for a Gram matrix is worth its cost: it never needs a retry."""
     return operand.costly_to_read and operand.shape[mode] <= _STORED_GRAM_LIMIT
 
@@ -141,64 +137,6 @@ def _trim(state: Decomposition, mode: int, rank: int, rng: np.random.Generator) 
         state.apply(mode, Reduction(basis, *state.operand.project(basis, mode)))
         losses, vectors = state.spectrum(state.operand.gram(mode), rank)
     state.apply(mode, state.truncated(mode, vectors, losses[rank]))
-
-
-def to_tolerance(
-    operand: Operand, tol: float, order: Sequence[int], rng: np.random.Generator
-) -> Decomposition:
-    """Decompose with a relative error of at most `tol`.
-
-    Each mode in turn may lose an equal share of what the modes before it have left unspent.
-    """
-    state = Decomposition(operand)
-    budget = _BUDGET_SPENT * (tol - TOLERANCE_ROUNDOFFS * state.engine.traits.roundoff) ** 2
-    if budget > state.gram_resolution:  # losses may be differences of energies, and off by this
-        budget -= state.gram_resolution / 16
-
-    def lateness(mode: int) -> tuple[bool, bool, int]:
-        """Long modes first, as they shrink most, unless that would mean reading storage again."""
-        length = operand.shape[mode]
-        searched = operand.costly_to_read and not _prefers_gram(operand, mode)
-        return operand.is_awkward(mode), searched, -length
-
-    for done, mode in enumerate(sorted(order, key=lateness)):
-        spent = state.lost / operand.energy if done else 0.0
-        share = (budget - spent) / (len(order) - done)
-        _shrink_within(state, mode, share, rng)
-        _trim_within(state, mode, spent + share)
-    return state
-
-
-def _trim_within(state: Decomposition, mode: int, spendable: float) -> None:
-    """Truncate at the lowest rank that keeps the whole loss within this share of the energy."""
-    length = state.operand.shape[mode]
-    losses, vectors = state.spectrum(state.operand.gram(mode), length)
-    aim = allowed = spendable * state.input.energy - state.lost
-    while True:
-        rank = max(1, int(np.count_nonzero(losses[:-1] > aim)))
-        step = state.truncated(mode, state.leading(vectors, rank), losses[rank])
-        if step.lost <= allowed or rank == length:
-            return state.apply(mode, step)
-        aim = losses[rank] - 2 * (step.lost - allowed)
-
-
-def _shrink_within(state: Decomposition, mode: int, share: float, rng: np.random.Generator) -> None:
-    """Try ever wider sketches until one loses little enough, or a Gram matrix is cheaper."""
-    operand, length = state.operand, state.operand.shape[mode]
-    limit = state.engine.traits.max_eigen_size or length
-    choose = _sketch if share > state.gram_resolution else ranges.cheapest_sketch
-    rank = min(_FIRST_GUESS, limit, operand.fibre_count(mode))
-    while sketch := choose(operand, mode, rank):
-        step = sketch.apply(operand, state.lost, rng)
-        if sketch.width == length or step.lost <= share * state.input.energy:
-            state.apply(mode, step)
-            return
-        if sketch.width >= limit:
-            raise DeviceError(
-                f"this tol needs a rank above {limit}, the most that the device finds"
-            )
-        del step
-        rank = min(2 * rank, limit)
 
 
 def by_kronecker_sketch(

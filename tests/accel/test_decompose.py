@@ -179,6 +179,15 @@ def test_a_tolerance_gives_ranks_that_are_hardly_too_large(tol):
     assert exact_error(x, [max(1, rank - 3) for rank in result.ranks]) > tol
 
 
+@pytest.mark.parametrize("tol", [0.0505, 0.06, 0.09])
+def test_a_tolerance_above_the_noise_finds_the_true_ranks(tol):
+    rng = np.random.default_rng(0)
+    factors = [np.linalg.qr(rng.normal(size=pair))[0] for pair in ((100, 5), (90, 6), (80, 7))]
+    x = tensorly.tucker_to_tensor((rng.normal(size=(5, 6, 7)), factors))
+    x += 0.05 * x.std() * rng.normal(size=x.shape)
+    assert accel.rhosvd(x, tol=tol).ranks == (5, 6, 7)
+
+
 def test_factors_are_the_singular_vectors_strongest_first():
     x = tensors.decaying((20, 15, 10)).astype(float)
     _, expected = exact_hosvd(x, x.shape)
