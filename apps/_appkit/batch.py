@@ -7,25 +7,18 @@ import time
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Literal
 
 from _appkit import workers
-from _appkit.errors import EXPECTED, InputError, describe
-from _appkit.jobs import Job, Outcome, show
-from _appkit.journal import STATE_FOLDER, Entry, Journal, digest, is_intact, recipe, set_aside
-from _appkit.outputs import atomic_output, discard_partials
+from _appkit.attempts import attempt, claim_targets, failure
+from _appkit.errors import InputError
+from _appkit.jobs import Job, show
+from _appkit.journal import STATE_FOLDER, Journal
+from _appkit.outputs import atomic_output
 from _appkit.progress import progress_bar
-
-
-@dataclass(frozen=True)
-class _Result:
-    status: Literal["done", "skipped", "failed"]
-    outcome: Outcome
-    entry: Entry | None = None
 
 
 def run_batch(
@@ -47,9 +40,9 @@ def run_batch(
     root = root and root.absolute()
     clashes = find_clashes(jobs)
     runnable = [job for index, job in enumerate(jobs) if index not in clashes]
-    entries = _claim(runnable, root, overwrite) if root else [None] * len(runnable)
+    entries = claim_targets(runnable, root, overwrite) if root else [None] * len(runnable)
     tasks = [
-        partial(_attempt, _absolute(job), root, entry, overwrite)
+        partial(attempt, _absolute(job), root, entry, overwrite)
         for job, entry in zip(runnable, entries, strict=True)
     ]
     if scheduler:
@@ -63,10 +56,11 @@ def run_batch(
     with progress_bar("files", len(jobs), "file", quiet=quiet) as bar:
         for job, result in chain(((jobs[i], error) for i, error in clashes.items()), ended):
             if isinstance(result, Exception):
-                result = _failure(job, result)
+                result = failure(job, result)
             if root and result.entry:
                 Journal(root).append([result.entry])
             counts[result.status] += 1
+            counts["outdated"] += result.outdated
             fields = {"input": str(job.source), **result.outcome.fields, "status": result.status}
             bar.clear()
             if result.status == "failed":
@@ -77,6 +71,8 @@ def run_batch(
 
     totals = {status: counts[status] for status in ("done", "skipped", "failed")}
     line = ", ".join(f"{count} {status}" for status, count in totals.items())
+    if counts["outdated"]:
+        line += f"; {counts['outdated']} replaced, as their settings or inputs had changed"
     if root:
         path = root / STATE_FOLDER / "summary.json"
         summary = {**totals, "seconds": round(time.monotonic() - started, 3), "failures": failures}
@@ -117,68 +113,3 @@ def find_clashes(jobs: Sequence[Job]) -> dict[int, InputError]:
                 f"{job.source} would share the output {job.target} with {other}; run them apart"
             )
     return clashes
-
-
-def _claim(jobs: Sequence[Job], root: Path, overwrite: bool) -> list[Entry | None]:
-    """Each job's journal entry, or None if its target is someone else's.
-
-    New targets are claimed before any work starts, so that a rerun after a kill knows its own.
-    """
-    journal = Journal(root)
-    known = journal.read()
-    entries: list[Entry | None] = []
-    claims = []
-    for job in jobs:
-        claim = Entry(os.path.relpath(job.target or root, root), os.path.realpath(job.source))
-        earlier = known.get(claim.target)
-        if earlier and earlier.source == claim.source and not overwrite:
-            entries.append(earlier)
-        elif overwrite or not os.path.lexists(job.target or root):
-            entries.append(claim)
-            claims.append(claim)
-        else:
-            entries.append(None)
-    journal.append(claims)
-    return entries
-
-
-def _attempt(job: Job, root: Path | None, entry: Entry | None, overwrite: bool) -> _Result:
-    try:
-        if job.source.is_symlink() and not job.source.exists():
-            raise InputError("this link has no content; fetch it first, as with `git annex get`")
-        if root and job.target:
-            return _resume(job, job.target, root, entry, overwrite)
-        return _Result("done", job.work(job.source, job.target, overwrite=overwrite, quiet=True))
-    except Exception as error:
-        return _failure(job, error)
-
-
-def _resume(job: Job, target: Path, root: Path, entry: Entry | None, overwrite: bool) -> _Result:
-    wanted = recipe(job)
-    kept = {}
-    if entry and not overwrite:
-        changed = [
-            name for name in entry.outputs or [entry.target] if not is_intact(root, entry, name)
-        ]
-        if entry.recipe == wanted and not changed:
-            return _Result("skipped", Outcome("", entry.fields))
-        kept = {name: set_aside(root, root / name) for name in changed if (root / name).is_file()}
-    discard_partials(target)
-    outcome = job.work(job.source, target, overwrite=entry is not None, quiet=True)
-    written = {os.path.relpath(path, root): digest(path) for path in (target, *outcome.outputs)}
-    for name, file in kept.items():
-        if digest(file) == written.get(name):  # it was whole, and a kill lost only its entry
-            file.unlink()
-            file.parent.rmdir()
-    source = os.path.realpath(job.source)
-    finished = Entry(os.path.relpath(target, root), source, wanted, written, outcome.fields)
-    return _Result("done", outcome, finished)
-
-
-def _failure(job: Job, error: Exception) -> _Result:
-    message = describe(error)
-    if not isinstance(error, EXPECTED):
-        message = f"internal error, {type(error).__name__}: {message}"
-    if job.source.name not in message:
-        message = f"{job.source}: {message}"
-    return _Result("failed", Outcome("", {"error": message}))

@@ -28,6 +28,7 @@ class Entry:
     recipe: str = ""
     outputs: dict[str, str] = field(default_factory=dict)  # path to digest
     fields: dict[str, Any] = field(default_factory=dict)
+    settings: str = ""
 
 
 class Journal:
@@ -73,7 +74,7 @@ def is_intact(root: Path, entry: Entry, output: str) -> bool:
 
 
 def set_aside(root: Path, file: Path) -> Path:
-    """Keep a file that is about to be redone but is not as written: someone may have edited it."""
+    """Keep a file that is about to be redone, and that no input can give again."""
     folder = root / STATE_FOLDER / "replaced"
     folder.mkdir(parents=True, exist_ok=True)
     kept = Path(tempfile.mkdtemp(prefix="", dir=folder), file.name)

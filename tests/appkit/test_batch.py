@@ -71,7 +71,7 @@ def test_failures_of_every_kind_do_not_stop_the_rest(study, capsys):
         assert words in err
 
 
-def test_a_rerun_redoes_only_what_changed(study):
+def test_a_rerun_redoes_only_what_changed(study, capsys):
     assert run(study) == (4, 0, 0)
     assert run(study) == (0, 4, 0)
     source = study / "in/a.txt"
@@ -81,8 +81,11 @@ def test_a_rerun_redoes_only_what_changed(study):
     (study / "out/b.txt").unlink()
     assert run(study) == (2, 2, 0)
     assert (study / "out/a.txt").read_text() == "ZZZ"
+    (study / "in/c.txt").touch()
+    assert run(study) == (1, 3, 0)
     assert run(study, jobs_for(study, settings="other")) == (4, 0, 0)
-    assert not (study / "out/.rhosvd/replaced").exists()
+    assert "4 replaced" in capsys.readouterr().out
+    assert [path.read_text() for path in study.glob("out/.rhosvd/replaced/*/*")] == ["AAA"]
 
 
 def test_an_edited_output_is_redone_but_not_lost(study):
