@@ -31,7 +31,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, compilation: event.Event) -> None:
         if not self.given:
             self.given = True
-            _log.info("compiling for this machine; later runs start at once")
+            _log.info("compiling what this needs, once for this machine")
 
     def on_end(self, compilation: event.Event) -> None:
         pass

@@ -13,5 +13,6 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise DeviceError(
-            f"{purpose} needs the {extra} extra ({error}); in a clone, pip install '.[{extra}]'"
+            f"{purpose} needs the {extra} extra ({error}); in a clone, pip install '.[{extra}]' "
+            "with Python 3.10 to 3.12"
         ) from error

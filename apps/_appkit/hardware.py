@@ -17,7 +17,7 @@ from accel.fpga.export import BITSTREAM_SCRIPT, BUILD_SCRIPT, project_files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="rhosvd")
+@options.version
 def main() -> None:
     """The devices that run the decomposition for bgsub and mri-compress."""
 

@@ -6,6 +6,7 @@ import click
 
 from accel.devices import DEVICE_NAMES
 
+version = click.version_option(package_name="rhosvd")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per input.")
 quiet = click.option("--quiet", is_flag=True, help="Show no progress and no summary.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")

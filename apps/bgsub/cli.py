@@ -80,6 +80,7 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
 @shared.overwrite
 @shared.as_json
 @shared.quiet
+@shared.version
 def main(
     inputs: tuple[str, ...],
     out: Path,

@@ -53,7 +53,7 @@ class Subtractor:
         self.fps = fps
         self.settings = Settings(**settings)
         self._device = open_device(device)
-        self._roi = None if roi is None else np.atleast_3d(roi)[..., :3].any(2) * np.uint8(255)
+        self._roi = None if roi is None else _watched(roi)
         learned = self.settings.features == "learned"
         self._learned = Learned(self.settings, self._device) if learned else None
         self._scene: Scene | None = None
@@ -165,6 +165,10 @@ class Subtractor:
             raise ValueError(
                 f"the frame is {_size(luma)}, but {self._origin} is {_size(self._plate.luma)}"
             )
+
+
+def _watched(region: np.ndarray) -> np.ndarray:
+    return np.where(np.atleast_3d(region)[..., :3].any(2), 255, 0).astype(np.uint8)
 
 
 def _size(plane: np.ndarray) -> str:

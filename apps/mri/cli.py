@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from _appkit import options
-from _appkit.errors import exit_on_error
+from _appkit.errors import InputError, exit_on_error
 from _appkit.jobs import show
 from _appkit.process import use_one_blas_thread
 from accel.devices import open_device
@@ -46,6 +46,7 @@ def _ranks(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 @options.overwrite
 @options.as_json
 @options.quiet
+@options.version
 def compress(
     scans: tuple[Path, ...],
     out: str | None,
@@ -69,6 +70,8 @@ def compress(
     diagnosis.
     """
     with exit_on_error(quiet=quiet):
+        if ranks and any(scan.name.strip(",").isdecimal() and not scan.exists() for scan in scans):
+            raise InputError("join the ranks with commas and no spaces, as in --ranks 64,64,17")
         settings = Settings(ranks, psnr, ratio, max_error, lossless)
         if ranks is None:  # only a whole scan's decomposition has large products
             use_one_blas_thread()
@@ -89,6 +92,7 @@ def compress(
 @options.overwrite
 @options.as_json
 @options.quiet
+@options.version
 def decompress(
     archives: tuple[Path, ...],
     out: str | None,
@@ -124,6 +128,7 @@ def decompress(
 @options.overwrite
 @options.as_json
 @options.quiet
+@options.version
 def inspect(
     archives: tuple[Path, ...],
     against: Path | None,

@@ -39,10 +39,10 @@ def decompress(
     opened = Archive(as_path(archive))
     target = output_path(output, opened.path.parent / opened.restored_name)
     files = scan_files(target)
+    _protect_original(target, opened)  # first, since --overwrite is no remedy for that
     for path in files:
         check_output(path, overwrite=overwrite, sources=[opened.path])
     envelope = _envelope_for(target, opened)
-    _protect_original(target, opened)
     opened.verify_parts()
     decoder = open_decoder(opened)
     report = describe(opened, decoder, opened.errors, input=str(opened.path), output=str(target))
@@ -86,8 +86,8 @@ def _protect_original(target: Path, archive: Archive) -> None:
         return  # not a whole scan, so not the original
     if scan_checksum(scan) == archive.errors.source_checksum:
         raise InputError(
-            f"{target} is the original of the lossy {archive.path}, and is never replaced; "
-            "choose another output"
+            f"{target} exists and is the original of the lossy {archive.path}, so it is never "
+            "replaced, even with --overwrite; choose another output"
         )
 
 

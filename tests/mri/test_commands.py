@@ -139,6 +139,10 @@ def test_outputs_that_would_lose_something_are_refused():
     assert "end the name in" in refusal(cli.decompress, "scan.tkr", "-o", "other.mgz")
 
 
+def test_ranks_typed_with_spaces_are_named():
+    assert "commas" in refusal(cli.compress, "scan.nii.gz", "--ranks", "8", "8", "8")
+
+
 def test_the_wrong_kind_of_input():
     assert "No such file" in refusal(cli.compress, "absent.nii")
     assert "not a .tkr archive" in refusal(cli.decompress, "scan.nii.gz", "-o", "other.nii")

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 COLOURS = 4
-Offset = tuple[int, int, int]  # along (z, y, x)
 HERE, Z, Y, X = (0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)
 
 
