@@ -81,7 +81,7 @@ class Subtractor:
             scene = self._scene_of(scene.background.expected[:1])  # a colour start for grey frames
         mask = scene.apply(_with_channels(image, len(scene.background.mean)), elapsed)
         if mask is None:
-            scene, mask = self._scene_of(image), np.zeros(self._grid.shape, np.uint8)
+            scene, mask = scene.after_cut(image), np.zeros(self._grid.shape, np.uint8)
         self._scene, self._seconds = scene, seconds
         if self._learned:
             mask = self._learned.refine(mask, scene, planes, image[0])

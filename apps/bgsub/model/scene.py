@@ -41,6 +41,8 @@ STILL_SECONDS = 0.2
 COARSE_SECONDS = 1.0  # in which the allowance for a codec's blotches halves
 HASTE = 0.3  # seconds; what has been still for less must be twice as plainly a ghost
 FAMILIAR = 0.1  # the ghost test's margin, for what was the background before
+SUSPECT = 0.5  # and for where an object stood at a cut, once it has been still for twice as long,
+SUSPECT_SECONDS = 60.0  # and for so long after the cut
 LIVELY = 10.0  # levels of noise at the median pixel, as on open water
 OBJECT = 12.0  # levels; a patch that is this much lighter or darker is not just shaken
 
@@ -65,7 +67,7 @@ class Scene:
         self.background = background
         self.history = 0.0
         self._foreseen = 0.0  # seconds yet to come that the history counts already
-        self._settings = settings
+        self._settings, self._device = settings, device
         self._subspace = Subspace(luma.shape, settings, device)
         self._segmenter = Segmenter(background, settings.median)
         self._tracker = Tracker(luma)
@@ -76,6 +78,7 @@ class Scene:
         self._coarseness = 0.0
         self._clear = np.ones(luma.shape, np.uint8)  # far from the last frame's foreground
         self._unseen = np.zeros_like(self._clear)  # outside the last frame
+        self._suspect = np.zeros_like(self._clear)  # where the first frame may show an object
         self._last_luma = luma
         self._strength = np.zeros_like(self._clear)
         self._checks = self._lessons = 0
@@ -102,6 +105,13 @@ class Scene:
         scene._former.restore(arrays)
         if scene._subspace.restore(arrays):
             scene._checks = settings.initial_frames
+        return scene
+
+    def after_cut(self, image: np.ndarray) -> Scene:
+        """The scene that begins with `image`. A switch to infrared leaves objects in place."""
+        scene = Scene(Background.from_image(image), self._settings, self._device)
+        if self._clear.mean() > 0.5:  # or else the mask was of the change itself
+            scene._suspect = grow(self.in_frame(self._clear ^ 1), 3)
         return scene
 
     def arrays(self) -> Arrays:
@@ -242,12 +252,21 @@ class Scene:
             margins = MARGIN * (1 + HASTE / (clocks.rested + STILL_SECONDS))
             margins[self._former.seen_in(image, background.light, still).view(bool)] = FAMILIAR
             gone = find_ghosts(image, background.expected, mask, still, margins, lighting=True)
+            gone |= self._ghosts_of_the_cut(image, mask)
             gone |= as_mask(clocks.rested > self._settings.hold + 2 * CHECK_SECONDS)
             if cv2.countNonZero(gone):
                 gone = grow(gone, 2) & (still | (mask ^ 1))
                 self._former.keep(background.mean, gone, self.history)
                 background.absorb(image, gone)
         return still
+
+    def _ghosts_of_the_cut(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """What the objects in view at a cut have uncovered, even if they still touch it."""
+        if self.history > SUSPECT_SECONDS or not cv2.countNonZero(self._suspect):
+            return np.zeros_like(mask)
+        still = self._suspect & (self._clocks.rested > 2 * STILL_SECONDS)
+        margins = np.full(mask.shape, SUSPECT, np.float32)
+        return find_ghosts(image, self.background.expected, mask, still, margins, lighting=False)
 
     def _learn(self, image: np.ndarray, powers: np.ndarray, sure: np.ndarray) -> None:
         background, tracker = self.background, self._tracker
@@ -274,5 +293,6 @@ class Scene:
         self._sharp_from = self._lessons + SHARPENING_LESSONS
         self.history *= 1 - cv2.countNonZero(fresh) / fresh.size
         self._clear = camera.warp(self._clear, view)
+        self._suspect = camera.warp(self._suspect, view, 0)
         self._last_luma = camera.warp(self._last_luma, view)
         self._tracker.renew(self.background.expected[0])

@@ -175,6 +175,17 @@ def test_the_model_recovers_within_a_second(after, at, scouted):
         assert recall(masks[steady], clip[steady]) > 0.9
 
 
+def test_an_object_that_steps_aside_after_a_switch_to_infrared_leaves_no_ghost(scouted):
+    night, lefts = infrared(SCENE), np.interp(np.arange(70), [5, 15, 40, 45], [-30, 60, 60, 84])
+    clip = [
+        shoot(SCENE if i < 30 else night, i, [(int(left), 50, 24)], colour=(250, 250, 250))
+        for i, left in enumerate(lefts)
+    ]
+    masks = masks_of(clip, scouted=scouted, fps=10)
+    assert not masks[60:, 50:74, 60:80].any()
+    assert masks[60:, 52:72, 92:106].all()
+
+
 def test_the_model_recovers_from_a_dissolve(scouted):
     other = scenery(7)
     mixes = np.interp(np.arange(80), [20, 45], [0, 1])
