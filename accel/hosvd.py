@@ -20,9 +20,6 @@ from accel.ranges import Reduction
 _STORED_GRAM_LIMIT = 4096  # the longest mode of a tensor in storage that takes the exact route
 _SMALL_ELEMENTS = 1 << 20  # a copy of a tensor up to this size does not matter
 _FEW_SPARE = 1.5  # columns for each of the rank
-# Rounding spreads a Gram matrix's weak eigenvalues, so the weakest add up to too little. Up to this
-# many times its resolution, a loss is measured on the product instead.
-_MEASURED_BELOW = 64
 
 
 class Decomposition:
@@ -65,7 +62,10 @@ class Decomposition:
 
     def truncated(self, mode: int, basis: Tensor, loss: float) -> Reduction:
         """Project on eigenvectors whose discarded eigenvalues add up to `loss`."""
-        if basis.shape[1] < self.operand.shape[mode] and self.is_unresolved(loss, _MEASURED_BELOW):
+        # Rounding spreads the weak eigenvalues, so that the weakest add up to too little, and more
+        # so the more there are. A loss that this could sway is measured on the product.
+        length = self.operand.shape[mode]
+        if basis.shape[1] < length and self.is_unresolved(loss, 2 * sqrt(length)):
             return Reduction(basis, *self.operand.project(basis, mode))
         return Reduction(basis, self.operand.product(basis, mode, self.operand.energy - loss), loss)
 
@@ -106,7 +106,9 @@ def worthwhile_sketch(operand: Operand, mode: int, rank: int) -> ranges.Sketch |
     """The sketch that beats the eigenvectors of this mode's Gram matrix, if one does."""
     if _needs_sketch(operand, mode):
         return ranges.cheapest_sketch(operand, mode, rank)
-    if ranges.oversampled(rank) >= operand.shape[mode] or prefers_gram(operand, mode):
+    length = operand.shape[mode]
+    keeps_half = operand.can_sample and length <= min(2 * rank, operand.fibre_count(mode))
+    if keeps_half or ranges.oversampled(rank) >= length or prefers_gram(operand, mode):
         return None
     sketch = ranges.cheapest_sketch(operand, mode, rank)
     return sketch if sketch.cost < ranges.exact_cost(operand, mode, rank) else None

@@ -74,7 +74,7 @@ class IncrementalTucker:
 
     def update(self, new_slices: ArrayLike) -> None:
         """Add one slice, or several stacked along the last axis, oldest first."""
-        slices = self._stacked(new_slices)
+        slices = np.asarray(self._stacked(new_slices), np.float64)
         count = slices.shape[-1]
         if not count:
             return
@@ -103,7 +103,9 @@ class IncrementalTucker:
 
     def reconstruct(self, slices: ArrayLike) -> Array:
         """The nearest that the model comes to one slice, or to each of a stack."""
-        coordinates = self._stacked(slices) - self.mean[..., None]
+        coordinates = np.subtract(
+            self._stacked(slices), self.mean[..., None], order="C", dtype=float
+        )
         for mode, factor in enumerate(self.factors):
             coordinates = multiply_mode(coordinates, factor, mode)
         components = self.core.reshape(-1, self.core.shape[-1])
@@ -113,7 +115,8 @@ class IncrementalTucker:
         real = strengths > 1e-12  # the rest are rounding
         directions = components[:, real] / strengths[real]
         nearest = directions @ (directions.T @ coordinates.reshape(len(directions), -1))
-        stack = self._expand(nearest.reshape(coordinates.shape)) + self.mean[..., None]
+        stack = self._expand(nearest.reshape(coordinates.shape))
+        stack += self.mean[..., None]
         return stack.reshape(np.shape(slices))
 
     def _expand(self, tensor: Array) -> Array:
@@ -121,7 +124,7 @@ class IncrementalTucker:
             tensor = multiply_mode(tensor, factor.T, mode)
         return tensor
 
-    def _stacked(self, slices: ArrayLike) -> Array:
+    def _stacked(self, slices: ArrayLike) -> NDArray[Any]:
         given = unmasked(slices)
         if given.dtype.kind not in "biuf":
             raise ValueError(f"slices must hold real numbers, not {given.dtype}")
@@ -132,8 +135,7 @@ class IncrementalTucker:
             )
         if not np.isfinite(given).all():
             finite_peak(given)
-        stack = given[..., None] if given.shape == self.shape else given
-        return np.asarray(stack, dtype=np.float64)
+        return given[..., None] if given.shape == self.shape else given
 
 
 def _unfold(tensor: Array, mode: int) -> Array:
