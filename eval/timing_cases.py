@@ -44,7 +44,9 @@ FRAMES += "from itertools import takewhile; frames = (p[1] for p in takewhile(la
 IMPORTS = "import numpy, cv2, av, nibabel"
 KERNEL = "import numba\n@numba.njit(cache=True)\ndef add(a):\n    return a + 1\n"
 CLUSTER = (
-    "import distributed, subprocess, sys\n"
+    "import os, subprocess, sys\n"
+    "os.environ.update(MALLOC_TRIM_THRESHOLD_='500000000', MALLOC_MMAP_THRESHOLD_='33000000')\n"
+    "import distributed\n"
     "with distributed.LocalCluster(2, 1, dashboard_address=None, silence_logs=50) as cluster:\n"
     "    sys.argv[1:] and subprocess.check_call([*sys.argv[1:], cluster.scheduler_address])"
 )
