@@ -81,6 +81,25 @@ def test_an_ambiguous_folder_is_refused(tmp_path, other, cause):
     assert cause in refusal(tmp_path / "in", "--out", tmp_path / "out")
 
 
+def test_signed_levels_do_not_wrap_at_zero(tmp_path):
+    grey = as_grey(images(6))
+    for name, levels in (
+        ("signed", np.int16(4 * grey - 500)),
+        ("plain", np.uint16(4 * grey + 32268)),
+    ):
+        write_stills(tmp_path / name, levels, "{}.tif")
+        bgsub(
+            tmp_path / name,
+            "--out",
+            tmp_path / f"{name}-out",
+            "--save-background",
+            tmp_path / f"{name}.png",
+        )
+    signed, plain = (cv2.imread(str(tmp_path / f"{name}.png")) for name in ("signed", "plain"))
+    np.testing.assert_array_equal(signed, plain)
+    assert signed.std() > 5
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "tif"])
 @pytest.mark.parametrize("kept", [0, 0.7])
 def test_a_cut_still_is_named(tmp_path, suffix, kept):

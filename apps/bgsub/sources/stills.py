@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,8 @@ _DECODERS = re.compile(
     rb"|(?P<webp>RIFF....WEBP)|(?P<ppm>P[1-6])",
     re.DOTALL,
 )
+# TIFF's directory entry "SampleFormat is signed", in both byte orders. FFmpeg ignores it.
+_SIGNED = [struct.pack(f"{order}HHIH", 339, 3, 1, 2) for order in "<>"]
 
 
 class Stills(Source):
@@ -118,4 +121,8 @@ def read_picture(path: Path) -> VideoFrame:
             pictures = []
     if not pictures or pictures[0].is_corrupt:
         raise InputError(f"{path}: the image is truncated or damaged, or of a kind not supported")
+    is_deep_tiff = kind["tiff"] and pictures[0].format.name.startswith("gray16")
+    if is_deep_tiff and any(entry in data for entry in _SIGNED):
+        levels = np.asarray(pictures[0].to_ndarray(format="gray16le"), np.uint16)
+        return VideoFrame.from_ndarray(levels ^ np.uint16(0x8000), "gray16le")  # adds 32,768
     return pictures[0]
