@@ -12,6 +12,7 @@ from bgsub.model.kernels import inlined, kernel
 
 SMALL_HOLE = 0.002  # share of the frame
 HOLE_SCORE = 0.7  # mean score of a hole that is part of the object
+STRIDE = 64  # pixels that are passed over at once where a row does not change
 
 Y, LEFT, RIGHT, PARENT = range(4)
 
@@ -23,27 +24,27 @@ def objects(
     mask = touching(cv2.medianBlur(pixels, median), seeds)
     if cv2.countNonZero(mask):
         mask = thin(grow(mask, gap), gap)
-        runs = _runs_of(mask, inside=False)
+        runs = runs_of(mask, inside=False)
         _fill_holes(runs, score, np.zeros((len(runs), 2)), mask)
     return mask
 
 
 def touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """The blobs of `mask` that hold a pixel of `seeds`."""
-    runs, kept = _runs_of(mask, inside=True), np.zeros(mask.shape, np.uint8)
+    runs, kept = runs_of(mask, inside=True), np.zeros(mask.shape, np.uint8)
     _paint_seeded(runs, seeds, np.zeros(len(runs), np.uint8), kept)
     return kept
 
 
 def drop_small(mask: np.ndarray, least_area: int) -> None:
     """Clear a mask's blobs of fewer than `least_area` pixels."""
-    runs = _runs_of(mask, inside=True)
+    runs = runs_of(mask, inside=True)
     areas = np.bincount(runs[:, PARENT], runs[:, RIGHT] - runs[:, LEFT])
     for y, left, right, _ in runs[areas[runs[:, PARENT]] < least_area].tolist():
         mask[y, left:right] = 0
 
 
-def _runs_of(mask: np.ndarray, *, inside: bool) -> np.ndarray:
+def runs_of(mask: np.ndarray, *, inside: bool) -> np.ndarray:
     """The runs of a mask's blobs, or of the spaces between. A blob's first is their parent."""
     height, width = mask.shape
     runs = np.empty((height * (width // 2 + 1), 4), np.int32)
@@ -57,14 +58,14 @@ def _find_runs(mask: np.ndarray, inside: bool, edges: np.ndarray, runs: np.ndarr
     height, width = mask.shape
     count = 0
     for y in range(height):
-        occupied = False
-        for x in range(width):
-            occupied |= mask[y, x] != 0
         edges[0], found, last = 0, np.int64(not inside), False
-        if occupied:
-            for x in range(width):
-                if (mask[y, x] != 0) != last:
-                    edges[found] = x
+        for left in range(0, width, STRIDE):
+            stretch, changes = mask[y, left : left + STRIDE], False
+            for x in range(len(stretch)):
+                changes |= (stretch[x] != 0) != last
+            for x in range(len(stretch) if changes else 0):
+                if (stretch[x] != 0) != last:
+                    edges[found] = left + x
                     found += 1
                     last = not last
         edges[found] = width
