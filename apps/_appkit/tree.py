@@ -8,6 +8,11 @@ from _appkit.journal import STATE_FOLDER
 from _appkit.outputs import PARTIAL_PREFIX
 
 
+def absolute(path: Path) -> Path:
+    """Without any `..`, but with links left as they are named."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def walk(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
     """Every file below a folder, in order, following links but never round a loop.
 

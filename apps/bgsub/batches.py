@@ -12,6 +12,7 @@ from typing import Any
 
 from _appkit.errors import InputError
 from _appkit.jobs import Job, Outcome
+from _appkit.tree import absolute
 from accel.devices import open_device
 from bgsub.sources.folders import clips_in, is_one_clip
 from bgsub.sources.names import is_live, redact
@@ -89,8 +90,8 @@ def _plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> lis
     for name in dict.fromkeys(inputs):
         path, is_clip = Path(name), is_one_clip(name, out)
         clips += [path] if is_clip else clips_in(path, out)
-        tops.append(_normal(path).parent if is_clip else _normal(path))
-    unique = {_normal(clip): clip for clip in clips}
+        tops.append(absolute(path).parent if is_clip else absolute(path))
+    unique = {absolute(clip): clip for clip in clips}
     root = Path(os.path.commonpath(tops))
     places = {place: place if place.is_dir() else place.with_suffix("") for place in unique}
     if root in places:  # stills that lie beside the other clips
@@ -125,7 +126,3 @@ def _run_in_folder(clip: Path, out: Path, **options: Any) -> Outcome:
     outcome = run_clip(clip, out, **options | extras)
     del outcome.fields["input"]  # the batch gives it as the user named it
     return outcome
-
-
-def _normal(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))

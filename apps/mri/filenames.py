@@ -26,11 +26,6 @@ def as_path(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111, as Path's raises for ~scan.nii
 
 
-def absolute(path: Path) -> Path:
-    """Without any `..`, but with links left as they are named."""
-    return Path(os.path.normpath(path.absolute()))
-
-
 def names_folder(output: str | os.PathLike[str]) -> bool:
     return str(output).endswith(("/", os.sep))
 

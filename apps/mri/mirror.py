@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from _appkit.errors import InputError
-from _appkit.tree import walk
-from mri.filenames import absolute, is_archive, names_folder, split_name
+from _appkit.tree import absolute, walk
+from mri.filenames import is_archive, names_folder, split_name
 
 _VERSION_CONTROL = ".git"  # with git-annex, it holds every scan a second time
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mri.filenames import DATASET_DESCRIPTION, absolute, split_name
+from _appkit.tree import absolute
+from mri.filenames import DATASET_DESCRIPTION, split_name
 
 _DEPTH = 4  # folders from a scan's own to its study's: datatype, session, subject, study
 _NO_UNITS = ("", "arbitrary", "a.u.", "au", "n/a")
