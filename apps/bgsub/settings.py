@@ -9,6 +9,7 @@ MAX_INITIAL_FRAMES = 60
 MAX_MEDIAN = 31
 MAX_TIME_RANK = 32
 FEATURES = ("pixels", "learned")
+DETAILS = ("normal", "fine")
 SCOUT_FRAMES = 60  # at most so many are scouted, evenly spaced, the first frame among them,
 SCOUT_SECONDS = 30.0  # and none later than this after the start
 
@@ -28,6 +29,7 @@ class Settings:
         min_area: Blobs of fewer source pixels are dropped.
         features: "pixels", or "learned" to add those of a pretrained network.
         weights: A folder with that network's safetensors, in place of the Hugging Face hub.
+        detail: "normal", or "fine" for a model with twice as many pixels along each side.
     """
 
     hold: float = 60.0
@@ -39,6 +41,7 @@ class Settings:
     min_area: int = 0
     features: str = "pixels"
     weights: str | None = None
+    detail: str = "normal"
 
     def __post_init__(self) -> None:
         if not self.hold >= 0:
@@ -62,6 +65,8 @@ class Settings:
         _check_count("the rank along time", self.ranks[2], 0, most)
         if self.features not in FEATURES:
             raise ValueError(f"features must be {' or '.join(FEATURES)}; got {self.features!r}")
+        if self.detail not in DETAILS:
+            raise ValueError(f"detail must be {' or '.join(DETAILS)}; got {self.detail!r}")
         if self.weights is not None and self.features != "learned":
             raise ValueError("weights are for learned features; set features to learned too")
 

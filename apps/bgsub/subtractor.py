@@ -51,6 +51,7 @@ class Subtractor:
         if roi is not None and np.ndim(roi) not in (2, 3):
             raise ValueError(f"the region must be a grey or BGR image; got shape {np.shape(roi)}")
         self.fps = fps
+        self.cut = False  # whether the last frame began a new scene
         self.settings = Settings(**settings)
         self._device = open_device(device)
         self._roi = None if roi is None else _watched(roi)
@@ -80,6 +81,7 @@ class Subtractor:
         if self._seconds is None and len(image) < len(scene.background.mean):
             scene = self._scene_of(scene.background.expected[:1])  # a colour start for grey frames
         mask = scene.apply(_with_channels(image, len(scene.background.mean)), elapsed)
+        self.cut = mask is None
         if mask is None:
             scene, mask = scene.after_cut(image), np.zeros(self._grid.shape, np.uint8)
         self._scene, self._seconds = scene, seconds
@@ -137,7 +139,8 @@ class Subtractor:
         model = cls(**{"fps": saved.fps, **asdict(saved.settings), **options})
         try:
             plate = saved.arrays["plate"]
-            if plate.dtype != np.uint8 or Grid(plate.shape).shape != saved.arrays["mean"].shape[1:]:
+            shape = Grid(plate.shape, model.settings.detail).shape
+            if plate.dtype != np.uint8 or shape != saved.arrays["mean"].shape[1:]:
                 raise ValueError("the plate does not fit the model")
             scene = Scene.from_arrays(saved.arrays, model.settings, model._device)
         except (KeyError, IndexError, ValueError, ZeroDivisionError, cv2.error):
@@ -157,7 +160,7 @@ class Subtractor:
     def _fix_size(self, luma: np.ndarray, origin: str) -> None:
         if self._roi is not None and self._roi.shape != luma.shape:
             raise ValueError(f"the region is {_size(self._roi)}, but {origin} is {_size(luma)}")
-        self._grid, self._origin = Grid(luma.shape), origin
+        self._grid, self._origin = Grid(luma.shape, self.settings.detail), origin
         self._plate = Plate(self._grid, luma)
 
     def _check_size(self, luma: np.ndarray) -> None:

@@ -25,12 +25,14 @@ def as_image(sample: np.ndarray) -> np.ndarray:
 class Grid:
     """The model's pixels, each a square of `step` source pixels."""
 
-    def __init__(self, source: tuple[int, ...]) -> None:
+    def __init__(self, source: tuple[int, ...], detail: str = "normal") -> None:
         self.source = source
         self.step = 1
         # Each doubling of the step serves frames of 8 times as many pixels.
         while source[0] * source[1] > FULL_SIZE_PIXELS * self.step**3:
             self.step *= 2
+        if detail == "fine":
+            self.step = max(1, self.step // 2)
         self.shape = tuple(max(-(-length // self.step), LEAST_SIDE) for length in source)
         # Shares of the source's height and width by which the model's pixels overhang it.
         self._below, self._right = (
