@@ -1,7 +1,9 @@
 """The .tkr container, as docs/archive-format.md describes it."""
 
+import os
 import struct
 import zlib
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import astuple, dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -85,14 +87,19 @@ class Writer:
 
 
 class Archive:
-    """An archive whose directory has been checked. Each part is checked as it is read."""
+    """An archive whose directory has been checked. Each part is checked as it is read.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._location = path, path.absolute()
-        check_fetched(path)
-        self.size = path.stat().st_size
-        with path.open("rb") as file:
-            table, record, deflated = self._read_directory(file)
+    Given a seekable `file`, it reads that and leaves it open, and `path` only names it.
+    """
+
+    def __init__(self, path: Path, file: BinaryIO | None = None) -> None:
+        self.path, self._location, self._file = path, path.absolute(), file
+        if file is None:
+            check_fetched(path)
+        with self._open() as opened:
+            opened.seek(0, os.SEEK_END)
+            self.size = opened.tell()
+            self.version, table, record, deflated = self._read_directory(opened)
         self._entries = list(_ENTRY.iter_unpack(table))
         lengths = (length for length, _ in self._entries)
         self._offsets = list(accumulate(lengths, initial=_START.size))
@@ -134,7 +141,7 @@ class Archive:
         if index >= self.part_count:
             raise self.damaged(f"part {index} is missing")
         length, checksum = self._entries[index]
-        with self._location.open("rb") as file:
+        with self._open() as file:
             file.seek(self._offsets[index])
             part = file.read(length)
         if zlib.crc32(part) != checksum:
@@ -148,8 +155,12 @@ class Archive:
     def damaged(self, cause: object) -> InputError:
         return InputError(f"{self.path} is damaged: {cause}; use another copy")
 
-    def _read_directory(self, file: BinaryIO) -> tuple[bytes, bytes, bytes]:
-        """The table of parts, the record and the deflated description."""
+    def _open(self) -> AbstractContextManager[BinaryIO]:
+        return self._location.open("rb") if self._file is None else nullcontext(self._file)
+
+    def _read_directory(self, file: BinaryIO) -> tuple[int, bytes, bytes, bytes]:
+        """The version, the table of parts, the record and the deflated description."""
+        file.seek(0)
         start = file.read(_START.size)
         if not start.startswith(MAGIC):
             raise InputError(f"{self.path} is not a .tkr archive, or its first bytes are damaged")
@@ -172,7 +183,7 @@ class Archive:
         table, record, deflated = map(file.read, (table_size, _RECORD.size, deflated_size))
         if _CHECKSUM.pack(zlib.crc32(start + table + record + deflated + counts)) != checksum:
             raise self.damaged("its directory fails its checksum")
-        return table, record, deflated
+        return version, table, record, deflated
 
     def _inflate(self, deflated: bytes) -> list[bytes]:
         inflate = zlib.decompressobj(_RAW_DEFLATE)
