@@ -11,7 +11,7 @@ from _appkit.errors import exit_on_error
 from _appkit.jobs import Outcome, show
 from _appkit.process import use_one_blas_thread
 from bgsub import batches
-from bgsub.outputs import MASK_FORMS
+from bgsub.destination import MASK_FORMS
 from bgsub.report import Interrupted
 from bgsub.settings import FEATURES, Settings
 from bgsub.sources.folders import is_one_clip

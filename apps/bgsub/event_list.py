@@ -5,8 +5,8 @@ from pathlib import Path
 
 from _appkit.journal import Entry, Journal, digest, is_intact, set_aside
 from _appkit.outputs import atomic_output
+from bgsub.destination import EVENTS
 from bgsub.events import Event
-from bgsub.outputs import EVENTS
 from bgsub.report import count
 from bgsub.sources.folders import counting_order
 

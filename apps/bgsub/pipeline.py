@@ -18,8 +18,8 @@ from _appkit.progress import progress_bar
 from accel.cores import core_count
 from accel.devices import Device, open_device
 from bgsub import pictures
+from bgsub.destination import MASK_VIDEO, Outputs
 from bgsub.interrupts import Interrupts
-from bgsub.outputs import MASK_VIDEO, Outputs
 from bgsub.report import Interrupted, Report
 from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings
 from bgsub.sources import open_source

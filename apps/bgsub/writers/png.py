@@ -11,7 +11,7 @@ import numpy as np
 from isal import isal_zlib
 
 from _appkit.outputs import partial_path
-from bgsub.outputs import mask_name
+from bgsub.destination import mask_name
 from bgsub.sources.source import Frame
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from bgsub.blobs import Blob, find_blobs
+from bgsub.destination import EVENTS, FRAMES, OBJECTS
 from bgsub.events import Event, EventFinder
-from bgsub.outputs import EVENTS, FRAMES, OBJECTS
 from bgsub.sources.source import Frame
 
 

@@ -16,7 +16,7 @@ from av.video.reformatter import ColorRange
 
 from _appkit.outputs import atomic_output
 from accel.cores import core_count
-from bgsub.outputs import OVERLAY_FORMATS
+from bgsub.destination import OVERLAY_FORMATS
 from bgsub.sources.pixels import view_plane
 from bgsub.sources.source import Frame, Source
 
