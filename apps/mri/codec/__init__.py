@@ -5,12 +5,13 @@ parts = [encoding.head, *encoding.chunks]
 restored = Decoder(voxels.shape, voxels.dtype, parts.__getitem__).read()
 """
 
-from mri.codec.decoder import Decoder
+from mri.codec.decoder import VERSION, Decoder
 from mri.codec.encoder import Encoding, encode
 from mri.codec.errors import CorruptPartError, UnreachableGoalError
 from mri.codec.goals import Goal, Lossless, MaxError, Psnr, Ranks, Size, Unbiased
 
 __all__ = [
+    "VERSION",
     "CorruptPartError",
     "Decoder",
     "Encoding",

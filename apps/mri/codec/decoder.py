@@ -13,6 +13,7 @@ from mri.codec.head import read_head
 from mri.codec.lossless import decode_lossless
 from mri.codec.lossy import LOSSY, read_lossy
 
+VERSION = 1  # of the format that `encode` writes
 _KEPT_BYTES = 192 << 20  # of decoded chunks: a whole run of volumes
 
 
@@ -30,8 +31,14 @@ class Decoder:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], dtype: np.dtype, read_part: Callable[[int], bytes]
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        read_part: Callable[[int], bytes],
+        version: int = VERSION,
     ) -> None:
+        if not 1 <= version <= VERSION:
+            raise CorruptPartError(f"this release reads no format version {version}")
         self.shape, self.dtype, self._read_part = tuple(shape), np.dtype(dtype), read_part
         if min(self.shape, default=0) < 1:
             raise CorruptPartError(f"no voxels have the shape {shape}")
@@ -52,6 +59,17 @@ class Decoder:
             return self.tile
         ranks = self._lossy.whole.ranks
         return ranks[::-1][: 4 if ranks[0] < self._chunking.shape[0] else min(len(self.shape), 3)]
+
+    @property
+    def method(self) -> str:
+        """How the voxels are coded, in a few words."""
+        if self._lossy is None:
+            return "prediction from neighbouring voxels (not Tucker)"
+        if self._lossy.whole:
+            return f"Tucker decomposition, ranks {'x'.join(map(str, self.ranks))}"
+        tiles = f"cosine tiles of {'x'.join(map(str, self.tile))}"
+        is_series = self._chunking.chunk[0] > 1
+        return f"HOSVD along time, then {tiles}" if is_series else f"{tiles} (not Tucker)"
 
     def read(self, region: tuple[slice, ...] | None = None) -> np.ndarray:
         """The voxels of `region`, a slice of step 1 for each axis, in Fortran order."""
