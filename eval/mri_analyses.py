@@ -1,4 +1,4 @@
-"""What compression does to analyses, at the default and at 40 dB.
+"""What compression does to analyses, with --lossy and at 40 dB.
 
     python eval/mri_analyses.py --dwi DWI --bold BOLD --asl ASL --t1 BRAIN --out results
 
@@ -21,7 +21,7 @@ from skimage.filters import threshold_otsu
 import mri
 from mri.filenames import split_name
 
-SETTINGS = {"default": None, "40 dB": 40.0}
+SETTINGS = {"--lossy": None, "40 dB": 40.0}
 ACTIVATION = 0.01  # of the voxel's mean
 BLOB_SPACING = 10  # voxels between blobs of 3x3x3
 BLOCK = 5  # volumes of rest, then as many of task
@@ -32,7 +32,7 @@ Restore = Callable[[nibabel.Nifti1Image], np.ndarray]
 
 def restore(image: nibabel.Nifti1Image, psnr: float | None) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        report = mri.compress(image, Path(folder, "scan.tkr"), psnr=psnr)
+        report = mri.compress(image, Path(folder, "scan.tkr"), psnr=psnr, lossy=psnr is None)
         if report.lossless:
             raise SystemExit(f"nothing to compare: {report}")
         return mri.load(Path(folder, "scan.tkr")).get_fdata()

@@ -19,9 +19,9 @@ class Choice:
 
 
 def choose(scan: Scan, settings: Settings) -> Choice:
-    if scan.restored and (settings.mode in ("default", "lossless") or settings.max_error == 0):
+    if scan.restored and (settings.mode in ("lossy", "lossless") or settings.max_error == 0):
         return Choice("lossless", RESTORED)
-    if settings.lossless:
+    if settings.mode == "lossless":
         return Choice("lossless")
     if settings.max_error == 0:
         return Choice("lossless", "no voxel may change")
@@ -29,9 +29,9 @@ def choose(scan: Scan, settings: Settings) -> Choice:
         return Choice("lossless", "its voxels are complex, RGB or 128 bits wide")
     if scan.layout.offset_is_ambiguous:
         return Choice("lossless", "its vox_offset is too small, so its voxels' place is in doubt")
-    if settings.mode == "default":
+    if settings.mode == "lossy":
         verdict = recognise(scan)
-        mode = "default" if verdict.noise else "lossless"
+        mode = "lossy" if verdict.noise else "lossless"
         return Choice(mode, verdict.reason, verdict.noise, verdict.keep_zeros)
     ranks = None if settings.ranks is None else _ranks_for(scan, settings.ranks)
     return Choice(settings.mode, noise=estimate_noise(scan), ranks=ranks)

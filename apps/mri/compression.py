@@ -27,7 +27,7 @@ from mri.report import Report, describe
 from mri.scan import Scan, Source, read_scan, source_path
 from mri.settings import Settings
 
-_NOISE_LIMIT = 1 / 3  # the default's RMS error over the noise
+_NOISE_LIMIT = 1 / 3  # --lossy's RMS error over the noise
 _NOISE_AIM = 0.32  # a little less, since the noise is itself an estimate
 _SCALING_MARGIN = 1 - 1e-9  # a reader's slope * stored + intercept is rounded
 
@@ -41,25 +41,27 @@ def compress(
     ratio: float | None = None,
     max_error: float | None = None,
     lossless: bool = False,
+    lossy: bool = False,
     device: str | Device = "cpu",
     overwrite: bool = False,
     progress: bool = False,
 ) -> Report:
     """Compress a NIfTI file or a nibabel image to `output`, by default a .tkr beside it.
 
-    With no goal, a magnitude image gets an error of under a third of its noise, and any other
-    scan is kept exactly. `ranks` asks for one Tucker decomposition of the whole scan (one number
-    serves for x, y and z), `psnr` for decibels against the maximum minus the minimum, `ratio` for
-    a size against .nii, and `max_error` for a bound on every voxel in scaled units, alone or with
-    `ranks` or `psnr`. The archive is decoded and checked before it is kept. Raises ValueError or
-    OSError.
+    With no goal, nothing is lost. With `lossy`, a magnitude image gets an error of under a third
+    of its noise, and any other scan is kept exactly. `ranks` asks for one Tucker decomposition of
+    the whole scan (one number serves for x, y and z), `psnr` for decibels against the maximum
+    minus the minimum, `ratio` for a size against .nii, and `max_error` for a bound on every voxel
+    in scaled units, alone or with `ranks` or `psnr`. The archive is decoded and checked before it
+    is kept. Raises ValueError or OSError.
     """
     settings = Settings(
         _whole_numbers(ranks),
         _number("psnr", psnr),
         _number("ratio", ratio),
         _number("max_error", max_error),
-        lossless,
+        _flag("lossless", lossless),
+        _flag("lossy", lossy),
     )
     path = source_path(source)
     target = _target(path, output)
@@ -102,6 +104,13 @@ def _number(name: str, value: float | None) -> float | None:
     return None if value is None else float(value)
 
 
+def _flag(name: str, value: bool) -> bool:
+    """The text "False", as a configuration file gives it, must not switch a mode on."""
+    if value not in (True, False, None):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def _target(path: Path | None, output: str | os.PathLike[str] | None) -> Path:
     if path is not None:
         return output_path(output, path.parent / archive_name(path))
@@ -141,7 +150,7 @@ def _goal(scan: Scan, choice: Choice, settings: Settings, overhead: int) -> code
     layout = scan.layout
     if choice.noise is None:
         return codec.Lossless()
-    if choice.mode == "default":
+    if choice.mode == "lossy":
         rms = _NOISE_AIM * choice.noise.level
         return codec.Unbiased(rms, choice.noise.tissue, choice.keep_zeros)
     if settings.ratio is not None:
@@ -172,7 +181,7 @@ def _missed_goal(found: Comparison, ratio: float, choice: Choice, settings: Sett
         return f"the PSNR is only {errors.psnr:.3f} dB"
     if settings.max_error is not None and not errors.worst <= settings.max_error:
         return f"a voxel is off by {errors.worst:g}"
-    if choice.mode == "default" and not errors.tissue_rms <= _NOISE_LIMIT * errors.noise:
+    if choice.mode == "lossy" and not errors.tissue_rms <= _NOISE_LIMIT * errors.noise:
         return "the error is above a third of the noise"
     if choice.keep_zeros and not found.zeros_kept:
         return "its zeros were not kept"

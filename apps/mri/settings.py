@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from _appkit.errors import InputError
 
 # An archive stores its mode as a position in this list.
-MODES = ("lossless", "default", "ranks", "psnr", "ratio", "max-error")
+MODES = ("lossless", "lossy", "ranks", "psnr", "ratio", "max-error")
 # An exact archive with this reason is still not of an original, so its scan is marked as lossy.
 RESTORED = "it was restored from a lossy archive, and errors would add up"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """At most one goal, with `max_error` alone or beside `ranks` or `psnr`."""
+    """At most one goal, with `max_error` alone or beside `ranks` or `psnr`. None: lossless."""
 
     ranks: tuple[int, ...] | None = None
     psnr: float | None = None
     ratio: float | None = None
     max_error: float | None = None
     lossless: bool = False
+    lossy: bool = False
 
     def __post_init__(self) -> None:
         asked = self._asked()
@@ -36,11 +37,12 @@ class Settings:
 
     @property
     def mode(self) -> str:
-        return next(iter(self._asked()), "default")
+        return next(iter(self._asked()), "lossless")
 
     def _asked(self) -> list[str]:
         values = {
             "lossless": self.lossless or None,
+            "lossy": self.lossy or None,
             "ranks": self.ranks,
             "psnr": self.psnr,
             "ratio": self.ratio,

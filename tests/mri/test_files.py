@@ -54,14 +54,14 @@ def patched(content, offset, layout, *values):
     image_type=st.sampled_from([nibabel.Nifti1Image, nibabel.Nifti2Image]),
     order=st.sampled_from("<>"),
     trailing=st.binary(max_size=9),
-    lossless=st.booleans(),
+    lossy=st.booleans(),
 )
 def test_any_file_comes_back_byte_for_byte(
-    tmp_path_factory, values, image_type, order, trailing, lossless
+    tmp_path_factory, values, image_type, order, trailing, lossy
 ):
     source = tmp_path_factory.mktemp("any") / "scan.nii"
     source.write_bytes(image_of(values, image_type, order).to_bytes() + trailing)
-    assert round_trip(source, lossless=lossless).read_bytes() == source.read_bytes()
+    assert round_trip(source, lossy=lossy).read_bytes() == source.read_bytes()
 
 
 @pytest.mark.parametrize("order", "<>")

@@ -75,8 +75,14 @@ def test_the_device_is_named_only_if_it_decomposed_something(tmp_path):
         source = phantoms.save(tmp_path / "scan.nii", values)
         return mri.compress(source, device=Other(), overwrite=True, **goal).as_json()["device"]
 
-    assert [ran_on(VOLUME), ran_on(VOLUME, ranks=4)] == ["other"] * 2
-    assert [ran_on(VOLUME, lossless=True), ran_on(VOLUME * 0, psnr=40)] == ["cpu"] * 2
+    assert [ran_on(VOLUME, lossy=True), ran_on(VOLUME, ranks=4)] == ["other"] * 2
+    assert [ran_on(VOLUME), ran_on(VOLUME * 0, psnr=40)] == ["cpu"] * 2
+
+
+def test_with_no_mode_nothing_is_lost(tmp_path):
+    report, _, _ = restore(tmp_path, VOLUME, "sub-01_T1w.nii")
+    assert report.mode == "lossless"
+    assert (tmp_path / "restored.nii").read_bytes() == (tmp_path / "sub-01_T1w.nii").read_bytes()
 
 
 def test_ratio(tmp_path):
@@ -95,7 +101,9 @@ def test_the_papers_ratio_counts_the_core_and_factors(tmp_path, ranks, elements)
 
 
 @pytest.mark.parametrize(
-    "goal", [{}, {"psnr": 30}, {"ratio": 8}, {"max_error": 50}, {"ranks": (4, 4, 4)}], ids=str
+    "goal",
+    [{"lossy": True}, {"psnr": 30}, {"ratio": 8}, {"max_error": 50}, {"ranks": (4, 4, 4)}],
+    ids=str,
 )
 def test_nan_infinity_and_range_survive(tmp_path, goal):
     values = VOLUME.astype(np.float32)
@@ -129,10 +137,10 @@ def test_psnr_holds_for_any_values(tmp_path_factory, values):
     assert np.array_equal(values[~finite], restored[~finite], equal_nan=True)
 
 
-def test_the_default_stays_within_a_third_of_the_noise_in_every_volume(tmp_path):
-    report, before, after = restore(tmp_path, phantoms.series())
+def test_lossy_stays_within_a_third_of_the_noise_in_every_volume(tmp_path):
+    report, before, after = restore(tmp_path, phantoms.series(), lossy=True)
     errors = (after - before)[phantoms.head_mask(before.shape[:3])]
-    assert report.mode == "default"
+    assert report.mode == "lossy"
     assert np.sqrt((errors**2).mean(0)).max() <= NOISE / 3
     assert abs(errors.mean()) < 0.01 * NOISE
     assert 0.2 < report.error_to_noise <= 1 / 3
@@ -163,29 +171,29 @@ def uneven_scans():
     [*uneven_scans()],
     ids=["volume", "series", "slab", "angiogram", "sharp"],
 )
-def test_the_default_heeds_the_quietest_region(tmp_path, values, noise, quiet, share):
-    report, before, after = restore(tmp_path, values, "sub-01_angio.nii", voxel=1)
+def test_lossy_heeds_the_quietest_region(tmp_path, values, noise, quiet, share):
+    report, before, after = restore(tmp_path, values, "sub-01_angio.nii", voxel=1, lossy=True)
     assert not report.lossless
     assert np.sqrt(np.mean((after - before)[quiet] ** 2)) < share * noise
 
 
-def test_the_default_keeps_a_weak_activation(tmp_path):
+def test_lossy_keeps_a_weak_activation(tmp_path):
     shape = (32, 32, 14)
     blob = ndimage.binary_erosion(phantoms.head_mask(shape), iterations=3)
     on = np.arange(24) // 4 % 2 == 1
     values = phantoms.acquire(
         phantoms.anatomy(shape)[..., None] * (1 + 0.01 * blob[..., None] * on)
     )
-    report, before, after = restore(tmp_path, values)
+    report, before, after = restore(tmp_path, values, lossy=True)
     sizes = [each[blob][:, on].mean() - each[blob][:, ~on].mean() for each in (before, after)]
     assert not report.lossless
     assert sizes[1] == pytest.approx(sizes[0], rel=0.03)
 
 
-def test_the_default_keeps_a_mask_exactly(tmp_path):
+def test_lossy_keeps_a_mask_exactly(tmp_path):
     values = phantoms.volume(phantoms.FINE) * phantoms.head_mask(phantoms.FINE)
     values[60, 20, 6:14] = 1
-    report, before, after = restore(tmp_path, values, "sub-01_T1w.nii", voxel=1)
+    report, before, after = restore(tmp_path, values, "sub-01_T1w.nii", voxel=1, lossy=True)
     assert not report.lossless
     assert np.array_equal(after == 0, before == 0)
 
@@ -198,7 +206,7 @@ def test_an_error_above_the_noise_is_said_plainly(tmp_path, psnr, warned):
 
 @pytest.mark.parametrize(
     "goal",
-    [{}, {"lossless": True}, {"psnr": 50}, {"max_error": 2}, {"ratio": 60}],
+    [{}, {"lossy": True}, {"psnr": 50}, {"max_error": 2}, {"ratio": 60}],
     ids=str,
 )
 def test_a_codec_that_misses_its_goal_is_caught(tmp_path, monkeypatch, goal):
@@ -221,6 +229,8 @@ def test_a_codec_that_misses_its_goal_is_caught(tmp_path, monkeypatch, goal):
         ({"max_error": True}, "max_error must be a number"),
         ({"psnr": 40, "ratio": 4}, "cannot be combined"),
         ({"lossless": True, "max_error": 1}, "cannot be combined"),
+        ({"lossy": True, "lossless": True}, "cannot be combined"),
+        ({"lossy": "False"}, "True or False"),
         ({"psnr": np.nan}, "above 0"),
         ({"max_error": -1}, "from 0 up"),
         ({"ratio": 1e6}, "cannot meet --ratio"),
