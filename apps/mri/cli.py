@@ -38,7 +38,10 @@ def _ranks(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     type=float,
     help="Every voxel within E, in scaled units; alone, or with --psnr or --ranks.",
 )
-@click.option("--lossless", is_flag=True, help="Restore byte for byte.")
+@click.option("--lossless", is_flag=True, help="Restore byte for byte.  [the default]")
+@click.option(
+    "--lossy", is_flag=True, help="Magnitude images within a third of their noise; others exact."
+)
 @click.option("--dry-run", is_flag=True, help="Show the mode that each file would get.")
 @options.device
 @options.bitstream
@@ -55,6 +58,7 @@ def compress(
     ratio: float | None,
     max_error: float | None,
     lossless: bool,
+    lossy: bool,
     dry_run: bool,
     device: str,
     bitstream: Path | None,
@@ -65,14 +69,12 @@ def compress(
 ) -> None:
     """Compress NIfTI scans, or folders of them such as a BIDS study, to .tkr archives.
 
-    With no mode, a magnitude image (T1, BOLD, diffusion and the like) gets an error of under a
-    third of its noise, and every other scan is kept exactly. Research software, not cleared for
-    diagnosis.
+    Nothing is lost unless you name a lossy mode. Research software, not cleared for diagnosis.
     """
     with exit_on_error(quiet=quiet):
         if ranks and any(scan.name.strip(",").isdecimal() and not scan.exists() for scan in scans):
             raise InputError("join the ranks with commas and no spaces, as in --ranks 64,64,17")
-        settings = Settings(ranks, psnr, ratio, max_error, lossless)
+        settings = Settings(ranks, psnr, ratio, max_error, lossless, lossy)
         if ranks is None:  # only a whole scan's decomposition has large products
             use_one_blas_thread()
         bitstream = bitstream and bitstream.absolute()

@@ -25,7 +25,7 @@ class Report:
     output: str | None
     shape: tuple[int, ...]
     dtype: str
-    mode: str  # lossless, default, ranks, psnr, ratio or max-error
+    mode: str  # lossless, lossy, ranks, psnr, ratio or max-error
     reason: str  # why, if the mode was not asked for
     lossless: bool
     ranks: tuple[int, ...]  # of each tile's core
@@ -75,8 +75,8 @@ class Report:
         return "\n".join([title, *(f"  {label:6}{text}" for label, text in rows.items() if text)])
 
     def _mode(self) -> str:
-        if self.mode == "default":
-            return "default, lossy within a third of the noise"
+        if self.mode == "lossy":
+            return "lossy within a third of the noise"
         bound = f", every voxel within {self.error_bound:g}" if self.error_bound else ""
         return self.mode + bound
 

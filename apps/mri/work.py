@@ -54,8 +54,7 @@ def preview(
         choice = choose(read_scan(source), settings)
         mode, reason = choice.mode, choice.reason
     fields = {"input": str(source), "output": str(output), "mode": mode, "reason": reason}
-    shown = "default, lossy" if mode == "default" else mode
-    return Outcome(f"{source}: {shown}" + (f" ({reason})" if reason else ""), fields)
+    return Outcome(f"{source}: {mode}" + (f" ({reason})" if reason else ""), fields)
 
 
 def decompress(source: Path, target: Path, *, overwrite: bool, quiet: bool) -> Outcome:

@@ -41,10 +41,12 @@ def refusal(command, *arguments):
     return line
 
 
-def test_the_default_says_what_it_chose_and_why():
-    assert "lossy within a third of the noise: it looks like" in run(cli.compress, "scan.nii.gz")
+def test_lossy_says_what_it_chose_and_why():
+    assert "lossy within a third of the noise: it looks like" in run(
+        cli.compress, "scan.nii.gz", "--lossy"
+    )
     phantoms.save(Path("other.nii"), phantoms.head_mask().astype("f4"))
-    assert "lossless: it has flat regions" in run(cli.compress, "other.nii")
+    assert "lossless: it has flat regions" in run(cli.compress, "other.nii", "--lossy")
 
 
 def test_ranks_print_every_ratio_and_error():
@@ -81,7 +83,7 @@ def test_a_marker_follows_what_the_restored_file_is():
     assert Path("restored.json").read_text() == "sidecar"
 
 
-@pytest.mark.parametrize("mode", [(), ("--lossless",)])
+@pytest.mark.parametrize("mode", [(), ("--lossy",)])
 def test_a_restored_scan_stays_marked_through_another_archive(mode):
     run(cli.compress, "scan.nii.gz", "--psnr", "35")
     run(cli.decompress, "scan.tkr", "-o", "once.nii")
@@ -92,8 +94,8 @@ def test_a_restored_scan_stays_marked_through_another_archive(mode):
 
 
 def test_a_loaded_lossy_archive_takes_no_second_loss():
-    run(cli.compress, "scan.nii.gz")
-    assert mri.compress(mri.load("scan.tkr"), "again.tkr").lossless
+    run(cli.compress, "scan.nii.gz", "--lossy")
+    assert mri.compress(mri.load("scan.tkr"), "again.tkr", lossy=True).lossless
 
 
 def test_an_output_with_no_suffix_is_a_folder():
@@ -103,7 +105,7 @@ def test_an_output_with_no_suffix_is_a_folder():
 
 
 def test_against_knows_a_restored_copy_and_refuses_another_orientation():
-    run(cli.compress, "scan.nii.gz")
+    run(cli.compress, "scan.nii.gz", "--lossy")
     run(cli.decompress, "scan.tkr", "-o", "back.nii")
     found = json.loads(run(cli.inspect, "scan.tkr", "--against", "back.nii", "--json"))
     assert (found["matches"], found["lossless"], found["ssim"]) == ("restored", False, None)
@@ -127,7 +129,7 @@ def test_the_figure_has_three_planes_of_three_panels():
 
 
 def test_outputs_that_would_lose_something_are_refused():
-    run(cli.compress, "scan.nii.gz")
+    run(cli.compress, "scan.nii.gz", "--lossy")
     Path("soft.tkr").symlink_to("scan.nii.gz")
     Path("hard.tkr").hardlink_to("scan.nii.gz")
     assert "--overwrite" in refusal(cli.compress, "scan.nii.gz")

@@ -58,13 +58,13 @@ def _unpacked(content):
 
 def test_a_study_there_and_back():
     before = contents("study")
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     checked = run(cli.inspect, "packed", "--against", "study")
     run(cli.decompress, "packed", "-o", "back")
     after = contents("back")
     assert contents("study") == before
     modes = sorted(each["mode"] for each in checked)
-    assert modes == ["copy"] * len(COPIED) + ["default", "lossless", "lossless"]
+    assert modes == ["copy"] * len(COPIED) + ["lossless", "lossless", "lossy"]
     assert after.pop("sub-01/anat/sub-01_T1w.lossy.json")
     assert after.keys() == before.keys()
     assert {name for name in before if after[name] != before[name]} == {LOSSY, ".bidsignore"}
@@ -82,7 +82,7 @@ def test_a_lossless_study_comes_back_unchanged():
 
 
 def test_inspection_finds_what_an_archived_study_lacks():
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     Path("packed/sub-01/anat/sub-01_T1w.tkr").unlink()
     Path("packed/.gitattributes").unlink()
     Path("packed/sub-01/dwi/sub-01_dwi.bval").write_text("0 2000")
@@ -92,7 +92,7 @@ def test_inspection_finds_what_an_archived_study_lacks():
 
 
 def test_inspection_checks_a_restored_study():
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.decompress, "packed", "-o", "back")
     lines = run(cli.inspect, "packed", "--against", "back")
     assert [line.get("matches") for line in lines].count("restored") == 1
@@ -108,17 +108,17 @@ def test_inspection_checks_a_restored_study():
 def test_a_study_that_already_holds_archives():
     run(cli.compress, "study", "--psnr", "30")
     Path("study", EXACT[0]).unlink()
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.inspect, "packed", "--against", "study")
-    assert run(cli.inspect, "packed/sub-01/anat/sub-01_T1w.tkr")[0]["mode"] == "default"
+    assert run(cli.inspect, "packed/sub-01/anat/sub-01_T1w.tkr")[0]["mode"] == "lossy"
     phantoms.save(Path("study", LOSSY), phantoms.volume((32, 32, 16), seed=5))
-    lines = run(cli.compress, "study", "-o", "packed", exit_code=1)
+    lines = run(cli.compress, "study", "-o", "packed", "--lossy", exit_code=1)
     (error,) = (line["error"] for line in lines if line["status"] == "failed")
     assert "sub-01_T1w.tkr is not an archive of" in error
 
 
 def test_a_restored_study_keeps_its_markers_through_another_archive():
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.decompress, "packed", "-o", "once")
     run(cli.compress, "once", "-o", "repacked")
     run(cli.decompress, "repacked", "-o", "twice")
@@ -129,7 +129,7 @@ def test_what_is_private_stays_private():
     Path("study").chmod(0o750)
     Path("study/sub-01/anat").chmod(0o700)
     Path("study", LOSSY).chmod(0o400)
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.decompress, "packed", "-o", "back")
     assert not any(Path(name).stat().st_mode & 0o027 for name in ("packed", "back"))
     for name in ("packed/sub-01/anat/sub-01_T1w.tkr", f"back/{LOSSY}", "back/sub-01/anat"):
@@ -138,7 +138,7 @@ def test_what_is_private_stays_private():
 
 def test_a_study_restored_in_place_ignores_its_markers():
     Path("study/.bidsignore").unlink()
-    run(cli.compress, "study", "-o", "packed")
+    run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.decompress, "packed")
     assert Path("packed", LOSSY).exists()
     assert Path("packed/.bidsignore").read_text() == "*.lossy.json\n"
@@ -146,13 +146,13 @@ def test_a_study_restored_in_place_ignores_its_markers():
 
 def test_a_dry_run_shows_each_mode_and_writes_nothing():
     before = sorted(Path().rglob("*"))
-    lines = run(cli.compress, "study", "-o", "packed", "--dry-run")
+    lines = run(cli.compress, "study", "-o", "packed", "--lossy", "--dry-run")
     modes = {
         Path(line["input"]).relative_to(Path("study").absolute()).as_posix(): line["mode"]
         for line in lines
     }
     assert modes == {
-        LOSSY: "default",
+        LOSSY: "lossy",
         **dict.fromkeys(EXACT, "lossless"),
         **dict.fromkeys(COPIED, "copy"),
     }
@@ -166,7 +166,7 @@ def test_annexed_files_are_followed_and_faults_stop_nothing_else():
     Path("study/sub-01/anat/sub-01_T2w.nii.gz").symlink_to("../../.git/MD5E-2.nii.gz")
     Path("study/brain.mgz").write_text("/annex/objects/MD5E-3.mgz\n")
     Path("study/cut.nii").write_bytes(Path("study", EXACT[1]).read_bytes()[:999])
-    lines = run(cli.compress, "study", "-o", "packed", exit_code=1)
+    lines = run(cli.compress, "study", "-o", "packed", "--lossy", exit_code=1)
     errors = " ".join(line["error"] for line in lines if line["status"] == "failed")
     assert errors.count("no content") == 2
     assert "truncated" in errors
