@@ -14,8 +14,8 @@ import numpy as np
 from reporting import write_table
 from scipy import ndimage, special
 
-from mri.recognition import Verdict, recognise
-from mri.scan import read_scan
+from mri.formats.scan import read_scan
+from mri.policy.recognition import Verdict, recognise
 
 Maps = Iterator[tuple[str, np.ndarray]]
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from mri.archive.lazy import load
     from mri.compression import compress
     from mri.decompression import decompress
     from mri.inspection import inspect
-    from mri.lazy import load
     from mri.report import Report
 
 __all__ = ["Report", "compress", "decompress", "inspect", "load"]
@@ -24,5 +24,5 @@ __getattr__, __dir__ = lazy_exports(
     compress="compression",
     decompress="decompression",
     inspect="inspection",
-    load="lazy",
+    load="archive.lazy",
 )

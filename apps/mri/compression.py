@@ -12,8 +12,7 @@ from _appkit.progress import progress_bar
 from accel.devices import Device, open_device
 from mri import codec
 from mri.archive import PART_OVERHEAD, Archive, Description, Writer
-from mri.choice import Choice, choose
-from mri.decoding import open_decoder
+from mri.archive.decoding import open_decoder
 from mri.filenames import (
     SCAN_SUFFIX,
     archive_name,
@@ -22,9 +21,10 @@ from mri.filenames import (
     names_folder,
     output_path,
 )
+from mri.formats.scan import Scan, Source, read_scan, source_path
 from mri.measure import Comparison, compare
+from mri.policy.choice import Choice, choose
 from mri.report import Report, describe
-from mri.scan import Scan, Source, read_scan, source_path
 from mri.settings import Settings
 
 _NOISE_LIMIT = 1 / 3  # --lossy's RMS error over the noise

@@ -12,13 +12,13 @@ from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from mri.archive import Archive
-from mri.decoding import open_decoder, stream_voxels
+from mri.archive.decoding import open_decoder, stream_voxels
 from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
+from mri.formats.nifti import Envelope, join_pair
+from mri.formats.scan import read_scan
 from mri.marker import marker_text, unmark
 from mri.measure import file_bytes, scan_checksum
-from mri.nifti import Envelope, join_pair
 from mri.report import Report, describe
-from mri.scan import read_scan
 
 _GZIP_LEVEL = 2  # ISA-L's default, of 0 to 3
 _BLOCK = 1 << 22  # bytes written at a time, which gzip holds a copy of

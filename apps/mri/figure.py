@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mri.nifti import Layout
+from mri.formats.nifti import Layout
 
 _PANEL = 360  # pixels a side
 _WINDOW = (0.5, 99.5)  # percentiles of the original that are black and white

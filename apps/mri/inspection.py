@@ -8,14 +8,14 @@ import numpy as np
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from mri.archive import Archive
+from mri.archive.decoding import open_decoder, stream_voxels
 from mri.codec import Decoder
-from mri.decoding import open_decoder, stream_voxels
 from mri.filenames import as_path, existing_scan_files
+from mri.formats.nifti import Layout
+from mri.formats.scan import Scan, Source, read_scan
 from mri.measure import Errors, compare, scan_checksum
-from mri.nifti import Layout
-from mri.noise import estimate_noise
+from mri.policy.noise import estimate_noise
 from mri.report import Report, describe
-from mri.scan import Scan, Source, read_scan
 from mri.similarity import Similarity
 
 _ORIENTATION = (

@@ -11,8 +11,8 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 if TYPE_CHECKING:
-    from mri.noise import Noise
-    from mri.scan import Scan
+    from mri.formats.scan import Scan
+    from mri.policy.noise import Noise
 
 _BLOCK = 1 << 16  # voxels: the temporaries stay in cache
 _RELEASE_EVERY = 64  # blocks

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from accel.cores import core_count
+from mri.formats.scan import Scan
 from mri.measure import blocks_by_volume
-from mri.scan import Scan
 
 _VOLUMES = 5  # of a series, evenly spread
 _WINDOW = 7  # voxels; scikit-image's default

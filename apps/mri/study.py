@@ -206,8 +206,8 @@ def _is_scan(path: Path) -> bool:
     """Half of a pair with no other half is a scan, and a fault, only if it is the header."""
     if not (has_scan_name(path) and is_pair(path)):
         return has_scan_name(path)
-    from mri.nifti import is_nifti
-    from mri.scanfile import read_start
+    from mri.formats.nifti import is_nifti
+    from mri.formats.nifti_file import read_start
 
     header = existing_scan_files(path)[0]
     try:  # Analyze 7.5, Interfile and ENVI also end their headers' names in .hdr

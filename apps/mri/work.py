@@ -48,8 +48,8 @@ def preview(
     if settings is None:
         _check_copyable(source)
     else:
-        from mri.choice import choose
-        from mri.scan import read_scan
+        from mri.formats.scan import read_scan
+        from mri.policy.choice import choose
 
         choice = choose(read_scan(source), settings)
         mode, reason = choice.mode, choice.reason
@@ -104,8 +104,8 @@ def verify_copy(source: Path, target: None, *, copied: Path, **_: bool) -> Outco
 def leave_out(source: Path, target: None, *, scan: Path, **_: bool) -> Outcome:
     """An archive beside its own scan need not be copied, since that scan is compressed afresh."""
     from mri.archive import Archive
+    from mri.formats.scan import read_scan
     from mri.measure import scan_checksum
-    from mri.scan import read_scan
 
     errors = Archive(source).errors
     if scan_checksum(read_scan(scan)) not in (errors.source_checksum, errors.decoded_checksum):

@@ -14,8 +14,8 @@ from hypothesis.extra import numpy as arrays
 
 import mri
 from _appkit.errors import InputError
-from mri import scanfile
-from mri.scan import read_scan
+from mri.formats import nifti_file
+from mri.formats.scan import read_scan
 from tests.mri import phantoms
 
 REAL_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -146,8 +146,8 @@ def test_a_name_that_is_wrong_about_gzip(tmp_path, name, pack):
 def test_a_mapped_scan_gives_the_same_archive(tmp_path, monkeypatch, name):
     source = phantoms.save(tmp_path / name, phantoms.series(4))
     mri.compress(source, tmp_path / "held.tkr")
-    monkeypatch.setattr(scanfile, "HELD_PLAIN", 0)
-    monkeypatch.setattr(scanfile, "HELD_GZIPPED", 0)
+    monkeypatch.setattr(nifti_file, "HELD_PLAIN", 0)
+    monkeypatch.setattr(nifti_file, "HELD_GZIPPED", 0)
     assert isinstance(read_scan(source).voxels, np.memmap)
     mri.compress(source, tmp_path / "mapped.tkr")
     assert (tmp_path / "mapped.tkr").read_bytes() == (tmp_path / "held.tkr").read_bytes()

@@ -2,8 +2,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from mri.noise import estimate_noise
-from mri.scan import read_scan
+from mri.formats.scan import read_scan
+from mri.policy.noise import estimate_noise
 from tests.mri import phantoms
 from tests.mri.phantoms import NOISE
 

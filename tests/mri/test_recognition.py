@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from mri_recognition import judge, maps_of_series, maps_of_volume
 
+from mri.formats.scan import read_scan
 from mri.marker import is_marked
-from mri.naming import read_name
-from mri.recognition import recognise
-from mri.scan import read_scan
+from mri.policy.names import read_name
+from mri.policy.recognition import recognise
 from tests.mri import phantoms
 
 VOLUME = phantoms.volume()

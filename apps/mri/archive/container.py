@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from _appkit.errors import InputError
 from mri.filenames import SCAN_SUFFIX, split_name
+from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, parse_header
 from mri.measure import Errors
-from mri.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, parse_header
 from mri.placeholders import check_fetched
 from mri.settings import MODES, RESTORED
 

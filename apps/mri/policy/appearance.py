@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mri.noise import sample_step
-from mri.scan import Scan
+from mri.formats.scan import Scan
+from mri.policy.noise import sample_step
 
 _PROBE_SAMPLE = 1 << 15  # voxels of the middle volume
 _VOLUME_SAMPLE = 1 << 12  # voxels of every volume

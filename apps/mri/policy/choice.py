@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from _appkit.errors import InputError
-from mri.noise import Noise, estimate_noise
-from mri.recognition import recognise
-from mri.scan import Scan
+from mri.formats.scan import Scan
+from mri.policy.noise import Noise, estimate_noise
+from mri.policy.recognition import recognise
 from mri.settings import RESTORED, Settings
 
 

@@ -14,10 +14,10 @@ from nibabel.spatialimages import HeaderDataError
 
 from _appkit.errors import InputError
 from mri.archive import Archive
-from mri.decoding import as_damage, open_decoder, stream_voxels
+from mri.archive.decoding import as_damage, open_decoder, stream_voxels
 from mri.filenames import as_path
+from mri.formats.nifti import image_class, join_pair
 from mri.measure import blocks_by_volume
-from mri.nifti import image_class, join_pair
 
 
 def load(archive: str | os.PathLike[str]) -> nibabel.Nifti1Image:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mri.appearance import Appearance, measure_appearance
-from mri.naming import NameEvidence, read_name
-from mri.noise import Noise, estimate_noise
-from mri.scan import Scan
-from mri.sidecars import sidecar_objection
+from mri.formats.scan import Scan
+from mri.policy.appearance import Appearance, measure_appearance
+from mri.policy.names import NameEvidence, read_name
+from mri.policy.noise import Noise, estimate_noise
+from mri.policy.sidecars import sidecar_objection
 
 _MIN_SIDE = 16  # voxels, along two axes
 _MIN_TISSUE = 500  # voxels

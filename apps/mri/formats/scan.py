@@ -9,10 +9,10 @@ import nibabel
 import numpy as np
 
 from _appkit.errors import InputError
-from mri import images, scanfile
 from mri.filenames import as_path, existing_scan_files, split_name
+from mri.formats import nifti_file, nifti_image
+from mri.formats.nifti import Envelope, Layout
 from mri.marker import is_marked
-from mri.nifti import Envelope, Layout
 
 Source = str | os.PathLike[str] | nibabel.Nifti1Pair
 
@@ -60,12 +60,12 @@ def read_scan(source: Source, *, scratch: Path | None = None) -> Scan:
     """Read a path or an image. A large gzipped scan is unpacked to a nameless file in `scratch`."""
     path = source_path(source)
     restored = path is not None and is_marked(path)
-    if isinstance(source, nibabel.Nifti1Pair) and not images.is_as_saved(source):
-        layout, envelope, voxels = images.stored_form(source)
+    if isinstance(source, nibabel.Nifti1Pair) and not nifti_image.is_as_saved(source):
+        layout, envelope, voxels = nifti_image.stored_form(source)
         restored = restored or getattr(source.dataobj, "restored", False)
         return Scan(layout, envelope, voxels, path, ".nii", envelope.size + voxels.nbytes, restored)
     assert path is not None
-    layout, envelope, voxels = scanfile.read(path, scratch)
+    layout, envelope, voxels = nifti_file.read(path, scratch)
     files = existing_scan_files(path)
     size = sum(file.stat().st_size for file in files)
     return Scan(layout, envelope, voxels, path, split_name(files[0])[1] or ".nii", size, restored)

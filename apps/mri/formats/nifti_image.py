@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 
-from mri.nifti import Envelope, Layout, image_class, parse_header
+from mri.formats.nifti import Envelope, Layout, image_class, parse_header
 
 
 def is_as_saved(image: nibabel.Nifti1Pair) -> bool:

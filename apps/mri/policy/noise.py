@@ -29,7 +29,7 @@ from functools import reduce
 
 import numpy as np
 
-from mri.scan import Scan
+from mri.formats.scan import Scan
 
 _TISSUE_THRESHOLD = 0.2  # of the way from the darkest to the brightest voxels
 _DIM_THRESHOLD = 0.05  # from here up lies what vessels or fat can outshine

@@ -11,7 +11,7 @@ from isal import igzip, isal_zlib
 
 from _appkit.errors import InputError
 from mri.filenames import existing_scan_files
-from mri.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, Layout, parse_header
+from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, Layout, parse_header
 from mri.placeholders import check_fetched
 
 # Bytes of voxels that are held in memory. A gzipped file must be unpacked to disk to be mapped.

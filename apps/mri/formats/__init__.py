@@ -1,0 +1,1 @@
+"""The files that users bring: NIfTI scans and DICOM series."""
