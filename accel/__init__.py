@@ -7,12 +7,12 @@ from accel.errors import DeviceError
 from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from accel.decompose import rhosvd
-    from accel.incremental import IncrementalTucker
+    from accel.hosvd.decompose import rhosvd
+    from accel.streaming.incremental import IncrementalTucker
     from accel.tucker import Tucker
 
 __all__ = ["Device", "DeviceError", "IncrementalTucker", "Tucker", "open_device", "rhosvd"]
 
 __getattr__, __dir__ = lazy_exports(
-    __name__, rhosvd="decompose", IncrementalTucker="incremental", Tucker="tucker"
+    __name__, rhosvd="hosvd.decompose", IncrementalTucker="streaming.incremental", Tucker="tucker"
 )

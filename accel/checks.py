@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.panels import STORED_PANEL_ELEMENTS, boxes, panel_edges, read
+from accel.storage import STORED_PANEL_ELEMENTS, boxes, panel_edges, read
 
 
 def check_shape(shape: Sequence[int]) -> None:

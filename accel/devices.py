@@ -1,19 +1,10 @@
 """Devices by name. Importing this module loads nothing heavy, so `--help` can list them."""
 
-from __future__ import annotations
-
 import re
-from abc import ABC, abstractmethod
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from os import PathLike
 
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-    from os import PathLike
-
-    import numpy as np
-
-    from accel.engines.protocol import Engine
+from accel.engines.device import Device
 
 # Each names a callable that takes (name, bitstream), and returns a Device or raises DeviceError.
 _OPENERS = {
@@ -24,23 +15,6 @@ _OPENERS = {
     "rtl-sim": ("accel.fpga", "open_fpga"),
 }
 DEVICE_NAMES = tuple(_OPENERS)
-
-
-class Device(ABC):
-    """An open device. It serves any number of decompositions, one at a time."""
-
-    name: str
-
-    @abstractmethod
-    def engine(self, dtype: type[np.floating]) -> AbstractContextManager[Engine]:
-        """An engine for one decomposition, in `dtype` or the nearest that the device has.
-
-        Leaving the context frees all that the engine holds on the device.
-        """
-
-    def report(self) -> dict[str, Any]:
-        """What ran since the device was opened, as the fields that `--json` prints."""
-        return {"device": self.name}
 
 
 def open_device(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.devices import Device
 from accel.engines.arrays import ArrayEngine, around
+from accel.engines.device import Device
 from accel.engines.protocol import Traits, resized
 from accel.linalg import gram_eigenvectors, orthonormal_columns
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.devices import Device
+from accel.engines.device import Device
 from accel.engines.protocol import Engine
 from accel.fpga.driver import Driver
 from accel.fpga.session import Session

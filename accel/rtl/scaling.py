@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.panels import scaled
+from accel.storage import scaled
 
 FULL_SCALE = 32767
 _CHUNK = 1 << 16  # values converted at a time, within the processor's cache

@@ -6,8 +6,8 @@ from math import sqrt
 import numpy as np
 
 from accel.engines.protocol import Tensor
-from accel.operand import Array, Operand, total
-from accel.tall import strongest_mixes
+from accel.hosvd.operand import Array, Operand, total
+from accel.hosvd.tall import strongest_mixes
 
 POWER_STEPS, GRAM_STEPS = 2, 4  # in one round
 _ROUNDS = 6

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from accel.engines.protocol import Tensor, on_host
-from accel.iteration import GRAM_STEPS, POWER_STEPS, Iteration, gaussian, power_steps
-from accel.operand import Array, Operand, total
+from accel.hosvd.iteration import GRAM_STEPS, POWER_STEPS, Iteration, gaussian, power_steps
+from accel.hosvd.operand import Array, Operand, total
 
 # Spare columns at rank 32. Storage gets many, since it is not read again if they prove too few.
 _GRAM_EXTRA, _POWER_EXTRA, _STORED_EXTRA = 8, 16, 64

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from accel.operand import Array, Operand
+from accel.hosvd.operand import Array, Operand
 
 _SLAB_ELEMENTS = 1 << 19
 _SLAB_ROWS = 256  # fewer, and adding up the slabs' Gram matrices costs as much as making them

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from accel import hosvd, tolerance
 from accel.checks import check_shape, checked_ranks, finite_peak, working_type
 from accel.devices import Device, open_device
 from accel.engines.protocol import Engine, on_host
-from accel.operand import Operand, OutOfRange
-from accel.panels import Paneled, is_stored, load, scaled, unmasked
+from accel.hosvd import tolerance, truncation
+from accel.hosvd.operand import Operand, OutOfRange
+from accel.hosvd.panels import Paneled, load
+from accel.storage import is_stored, scaled, unmasked
 from accel.tucker import Tucker
 
 # A smaller tolerance is worked in float64, where the device has it. For a tensor in storage that
@@ -78,13 +79,13 @@ def rhosvd(
     order = range(len(x.shape))[::direction]
     rng = np.random.default_rng(seed)
 
-    def run(operand: Operand) -> hosvd.Decomposition:
+    def run(operand: Operand) -> truncation.Decomposition:
         if wanted is None:
             return _within(operand, float(tol or 0), order, rng)
         if method == "kronecker":
             steps = 1 if power_steps is None else power_steps
-            return hosvd.by_kronecker_sketch(operand, wanted[::direction], steps, rng)
-        return hosvd.to_ranks(operand, wanted[::direction], order, rng)
+            return truncation.by_kronecker_sketch(operand, wanted[::direction], steps, rng)
+        return truncation.to_ranks(operand, wanted[::direction], order, rng)
 
     with (
         open_device("cpu" if device is None else device).engine(dtype) as engine,
@@ -118,7 +119,7 @@ def _is_fortran_like(array: np.ndarray) -> bool:
 
 def _within(
     operand: Operand, tol: float, order: range, rng: np.random.Generator
-) -> hosvd.Decomposition:
+) -> truncation.Decomposition:
     floor = _FLOOR_MARGIN * tolerance.TOLERANCE_ROUNDOFFS * operand.engine.traits.roundoff
     floor = float(f"{floor:.2g}")  # the very number that the message offers
     if tol < floor:
@@ -132,7 +133,7 @@ def _within(
 def _decompose(
     engine: Engine,
     source: Any,
-    run: Callable[[Operand], hosvd.Decomposition],
+    run: Callable[[Operand], truncation.Decomposition],
     zero_ranks: tuple[int, ...],
 ) -> tuple[Any, list[Any], float]:
     """Run on the tensor as it is or, if its squares leave the range of floats, rescaled."""
@@ -158,7 +159,7 @@ def _decompose(
 
 def _operand(engine: Engine, source: Any) -> Operand:
     if "distributed" in sys.modules and hasattr(source, "dask"):
-        from accel.engines import cluster
+        from accel.hosvd import cluster
 
         if cluster.has_client():
             return cluster.load(engine, source)

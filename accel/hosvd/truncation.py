@@ -11,11 +11,11 @@ from math import inf, prod, sqrt
 
 import numpy as np
 
-from accel import ranges
 from accel.engines.protocol import Tensor
-from accel.iteration import Iteration, power_steps
-from accel.operand import Array, Operand
-from accel.ranges import Reduction
+from accel.hosvd import ranges
+from accel.hosvd.iteration import Iteration, power_steps
+from accel.hosvd.operand import Array, Operand
+from accel.hosvd.ranges import Reduction
 
 _STORED_GRAM_LIMIT = 4096  # the longest mode of a tensor in storage that takes the exact route
 _SMALL_ELEMENTS = 1 << 20  # a copy of a tensor up to this size does not matter

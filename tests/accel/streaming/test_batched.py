@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import accel
-from accel.batched import IncrementalSubspaces
+from accel.streaming.batched import IncrementalSubspaces
 
 
 def streams(seed, count=3, steps=12, length=9, rank=4):

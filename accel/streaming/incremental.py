@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from accel.checks import checked_ranks, finite_peak
-from accel.decompose import rhosvd
 from accel.engines.arrays import multiply_mode
-from accel.panels import unmasked
+from accel.hosvd.decompose import rhosvd
+from accel.storage import unmasked
 
 Array = NDArray[np.float64]
 

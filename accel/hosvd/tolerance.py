@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from accel import ranges
 from accel.errors import DeviceError
-from accel.hosvd import Decomposition, prefers_gram, worthwhile_sketch
-from accel.operand import Operand
+from accel.hosvd import ranges
+from accel.hosvd.operand import Operand
+from accel.hosvd.truncation import Decomposition, prefers_gram, worthwhile_sketch
 
 _FIRST_GUESS = 32  # the rank that a search for a tolerance starts from
 TOLERANCE_ROUNDOFFS = 16  # the part of a tolerance that is set aside for rounding

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import accel
-from accel import hosvd, panels
+from accel import storage
+from accel.hosvd import panels, truncation
 from tests.accel.reference import assert_near_exact, true_error
 
 
@@ -41,7 +42,7 @@ def test_panels_cover_each_element_and_chunk_once(axes, elements, data):
     shape, chunks = zip(*axes, strict=True)
     mode = data.draw(st.integers(0, len(shape) - 1))
     source = Chunked(np.zeros(shape), chunks)
-    for box in panels.boxes(panels.panel_edges(source, mode, elements)):
+    for box in storage.boxes(storage.panel_edges(source, mode, elements)):
         assert source[box].shape[mode] == shape[mode]
         source.array[box] += 1
     assert (source.array == 1).all()
@@ -53,7 +54,7 @@ def test_panels_cover_each_element_and_chunk_once(axes, elements, data):
 @pytest.mark.parametrize("make", [tensors.slowly_falling, tensors.hidden_fibres, tensors.function])
 @pytest.mark.parametrize("gram_limit", [10, 4096])
 def test_a_stored_tensor_is_read_three_times_at_most(chunks, make, gram_limit, monkeypatch):
-    monkeypatch.setattr(hosvd, "_STORED_GRAM_LIMIT", gram_limit)
+    monkeypatch.setattr(truncation, "_STORED_GRAM_LIMIT", gram_limit)
     x = make((400, 90, 80))
     source = Chunked(x, chunks)
     assert_near_exact(x, accel.rhosvd(source, 10), (10, 10, 10))

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accel
-from accel import ranges
 from accel.engines.cpu import NumpyEngine
-from accel.operand import Resident
+from accel.hosvd import ranges
+from accel.hosvd.operand import Resident
 from tests.accel.reference import (
     assert_near_exact,
     assert_orthonormal,

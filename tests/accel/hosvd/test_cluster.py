@@ -3,7 +3,7 @@ import pytest
 import tensors
 
 import accel
-from accel import panels
+from accel.hosvd import panels
 from tests.accel.reference import assert_near_exact, true_error
 
 pytestmark = pytest.mark.cluster

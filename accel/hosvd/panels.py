@@ -6,7 +6,6 @@ it is never copied whole), that lives on disk, or that is too large for a device
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any, cast
 
@@ -14,15 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.engines.protocol import Engine, Sampler, Tensor, resized
-from accel.operand import Array, Operand, Resident, can_sample, total
+from accel.hosvd.operand import Array, Operand, Resident, can_sample, total
+from accel.storage import (
+    STORED_PANEL_ELEMENTS,
+    Box,
+    boxes,
+    is_stored,
+    largest_box,
+    panel_edges,
+    read,
+    scaled,
+)
 
 PANEL_ELEMENTS = 1 << 20  # converted in memory, within the processor's cache
-STORED_PANEL_ELEMENTS = 1 << 23  # read from storage
 _MIN_FIBRES = 64  # fewer in a panel, and its products no longer run at matrix speed
 _AWKWARD_ELEMENTS = 1 << 26  # a panel that chunks force past this size is avoided
 _SPILL_BYTES = 1 << 29  # a larger product of a stored tensor goes to a temporary file
-
-Box = tuple[slice, ...]
 
 
 def load(engine: Engine, array: Any, energy: float | None = None) -> Operand:
@@ -38,64 +44,8 @@ def load(engine: Engine, array: Any, energy: float | None = None) -> Operand:
     return Paneled(engine, array, energy=energy)
 
 
-def is_stored(array: Any) -> bool:
-    """Whether reading the array means reading a disk: a memory map, Dask, Zarr or HDF5."""
-    return isinstance(array, np.memmap) or hasattr(array, "chunks")
-
-
-def read(array: Any, box: Box | None = None) -> Any:
-    """A box of an array, or all of it, in memory."""
-    piece = array[... if box is None else box]
-    if hasattr(piece, "compute"):  # Dask's own conversion would drop a mask
-        piece = piece.compute()
-    return unmasked(piece) if is_stored(array) else piece
-
-
-def unmasked(array: Any) -> NDArray[Any]:
-    """`np.asarray`, which alone would take the values that a mask hides for data."""
-    if np.ma.is_masked(array):
-        raise ValueError("the tensor has masked values; fill them first")
-    return np.asarray(array)
-
-
 def _is_native(array: NDArray[Any], dtype: type[np.floating]) -> bool:
     return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
-
-
-def chunk_edges(array: Any) -> list[Sequence[int]]:
-    """Along each mode, the indices at which the array can be cut without splitting a chunk."""
-    chunks = getattr(array, "chunks", None) or [1] * len(array.shape)
-    return [
-        sorted({0, *accumulate(chunk)})
-        if isinstance(chunk, tuple)
-        else [*range(0, length, chunk), length]
-        for chunk, length in zip(chunks, array.shape, strict=True)
-    ]
-
-
-def panel_edges(array: Any, mode: int | None, elements: int) -> list[Sequence[int]]:
-    """Where to cut for panels of at most `elements`, or of as few chunks as hold whole fibres."""
-    edges = chunk_edges(array)
-    if mode is not None:
-        edges[mode] = [0, array.shape[mode]]
-    for axis in reversed(range(len(edges))):
-        group = max(1, elements // _largest_box(edges))
-        edges[axis] = [*edges[axis][:-1:group], edges[axis][-1]]
-    return edges
-
-
-def boxes(edges: list[Sequence[int]]) -> Iterator[Box]:
-    return product(*([slice(*pair) for pair in pairwise(cuts)] for cuts in edges))
-
-
-def _largest_box(edges: list[Sequence[int]]) -> int:
-    return prod(int(np.diff(cuts).max()) for cuts in edges)
-
-
-def scaled(array: Any, exponent: int) -> Any:
-    """array * 2**exponent, exactly. Two steps, as the power itself may be out of range."""
-    half = exponent // 2
-    return array * 2.0**half * 2.0 ** (exponent - half) if exponent else array
 
 
 class Paneled(Operand):
@@ -110,7 +60,7 @@ class Paneled(Operand):
         self.can_sample = can_sample(engine) and not self.costly_to_read and not exponent
 
     def is_awkward(self, mode: int) -> bool:
-        return _largest_box(panel_edges(self.source, mode, 1)) > _AWKWARD_ELEMENTS
+        return largest_box(panel_edges(self.source, mode, 1)) > _AWKWARD_ELEMENTS
 
     def _edges(self, mode: int | None) -> list[Sequence[int]]:
         usual = STORED_PANEL_ELEMENTS if self.costly_to_read else PANEL_ELEMENTS

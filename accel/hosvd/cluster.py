@@ -9,9 +9,10 @@ import dask.array as da
 import numpy as np
 from distributed import get_client
 
-from accel import panels
 from accel.engines.protocol import Engine, Tensor, resized
-from accel.operand import Operand, Resident
+from accel.hosvd import panels
+from accel.hosvd.operand import Operand, Resident
+from accel.storage import unmasked
 
 _FAN_IN = 8  # partial sums added by one task
 
@@ -69,7 +70,7 @@ class Distributed(panels.Paneled):
 
 def _on_panel(engine: Engine, block: Any, visit: Callable[[Resident], Any]) -> tuple[Any, ...]:
     with np.errstate(all="ignore"):  # overflow shows in the energy
-        panel = Resident.measured(engine, engine.upload(panels.unmasked(block)))
+        panel = Resident.measured(engine, engine.upload(unmasked(block)))
         return panel.energy, *visit(panel)
 
 

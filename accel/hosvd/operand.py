@@ -1,7 +1,7 @@
 """The tensor under decomposition, and the passes that the algorithm makes over it.
 
 Each pass reads the tensor once. `Resident` is a tensor that an engine holds whole;
-`accel.panels.Paneled` makes the same passes a piece at a time.
+`accel.hosvd.panels.Paneled` makes the same passes a piece at a time.
 """
 
 from abc import ABC, abstractmethod

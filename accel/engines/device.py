@@ -1,0 +1,30 @@
+"""What lends out engines. Importing this module loads nothing heavy."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    import numpy as np
+
+    from accel.engines.protocol import Engine
+
+
+class Device(ABC):
+    """An open device. It serves any number of decompositions, one at a time."""
+
+    name: str
+
+    @abstractmethod
+    def engine(self, dtype: type[np.floating]) -> AbstractContextManager[Engine]:
+        """An engine for one decomposition, in `dtype` or the nearest that the device has.
+
+        Leaving the context frees all that the engine holds on the device.
+        """
+
+    def report(self) -> dict[str, Any]:
+        """What ran since the device was opened, as the fields that `--json` prints."""
+        return {"device": self.name}

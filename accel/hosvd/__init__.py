@@ -1,0 +1,1 @@
+"""The randomized HOSVD: its sketches, its passes over a tensor, and its refinement."""
