@@ -12,8 +12,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from _appkit import workers
 from _appkit.attempts import attempt, claim_targets, failure
+from _appkit.batches import workers
 from _appkit.errors import InputError
 from _appkit.jobs import Job, show
 from _appkit.journal import STATE_FOLDER, Journal

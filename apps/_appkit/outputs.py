@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from _appkit.access import Access
 from _appkit.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
+STATE_FOLDER = ".rhosvd"  # in an output folder: what runs keep for themselves
 
 
 def check_output(path: Path, *, overwrite: bool, sources: Iterable[Path] = ()) -> None:
@@ -41,16 +43,18 @@ def _partial_prefix(path: Path) -> str:
 
 
 @contextmanager
-def atomic_output(path: Path, *, like: Path | None = None) -> Iterator[Path]:
+def atomic_output(path: Path, *, like: Path | Iterable[Path] | None = None) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` on success, and is removed on failure.
 
-    Its permissions give others no more than those of the file `like` do.
+    Nobody may read it who may not read `like`, which is one source or several.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(path)
     try:
-        if like and like.exists():
-            partial.touch(like.stat().st_mode & 0o666 | 0o600)
+        if like is not None:
+            access = Access.of([like] if isinstance(like, Path) else like)
+            partial.touch(access.file_mode)
+            access.restrict(partial)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())

@@ -1,16 +1,20 @@
 """The files under a folder that a batch takes as input."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from _appkit.journal import STATE_FOLDER
-from _appkit.outputs import PARTIAL_PREFIX
+from _appkit.outputs import PARTIAL_PREFIX, STATE_FOLDER
 
 
 def absolute(path: Path) -> Path:
     """Without any `..`, but with links left as they are named."""
     return Path(os.path.normpath(path.absolute()))
+
+
+def common_folder(inputs: Iterable[Path]) -> Path:
+    """The deepest folder that is or holds every input. A batch's output mirrors it."""
+    return Path(os.path.commonpath([absolute(p if p.is_dir() else p.parent) for p in inputs]))
 
 
 def walk(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
@@ -19,20 +23,25 @@ def walk(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Ite
     A link with no content and a folder that cannot be listed are yielded too, so that opening
     them reports them. What batches keep for themselves is left out, as is what `skip` names.
     """
-    return _walk(folder, skip, frozenset())
+    for place, files in walk_folders(folder, skip):
+        yield from [place] if files is None else files
 
 
-def _walk(folder: Path, skip: Callable[[Path], bool], above: frozenset[Path]) -> Iterator[Path]:
+def walk_folders(
+    folder: Path, skip: Callable[[Path], bool] = lambda path: False, above: tuple[Path, ...] = ()
+) -> Iterator[tuple[Path, list[Path] | None]]:
+    """As `walk`, but each folder with its own files, or with None if it cannot be listed."""
     real = folder.resolve()
     if real in above:
         return
     if not os.access(folder, os.R_OK | os.X_OK):
-        yield folder
+        yield folder, None
         return
-    for path in sorted(folder.iterdir()):
-        if path.name == STATE_FOLDER or path.name.startswith(PARTIAL_PREFIX) or skip(path):
-            continue
-        if path.is_dir():
-            yield from _walk(path, skip, above | {real})
-        else:
-            yield path
+    files: list[Path] = []
+    folders: list[Path] = []
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if not (path.name == STATE_FOLDER or path.name.startswith(PARTIAL_PREFIX) or skip(path)):
+            (folders if os.path.isdir(path) else files).append(path)  # noqa: PTH112, never raises
+    yield folder, files
+    for path in folders:
+        yield from walk_folders(path, skip, (*above, real))

@@ -5,15 +5,14 @@ import sys
 import time
 from pathlib import Path
 
-from _appkit.batch import run_batch
+from _appkit.batches import Batch
 from _appkit.errors import InputError, exit_on_error
 from _appkit.jobs import Job, Outcome
-from _appkit.outputs import atomic_output, check_output
+from _appkit.outputs import atomic_output
 
 
-def shout(source, target, *, overwrite, quiet):
+def shout(source, target):
     text = source.read_text()
-    check_output(target, overwrite=overwrite, sources=[source])
     if text == "bad":
         raise InputError("it is bad")
     if text == "bug":
@@ -31,12 +30,27 @@ def shout(source, target, *, overwrite, quiet):
     return Outcome(f"wrote {target.name}", {"threads": os.environ.get("OPENBLAS_NUM_THREADS")})
 
 
-def jobs_for(folder, settings=""):
+def spell(source, target):
+    """A folder with a file for each letter, which fails at a `!`."""
+    target.mkdir()
+    for index, letter in enumerate(source.read_text()):
+        if letter == "!":
+            raise InputError(f"{target} stops short")
+        (target / f"{index}.letter").write_text(letter)
+    return Outcome("", {})
+
+
+def letters_in(target):
+    return target.glob("*.letter")
+
+
+def jobs_for(folder, work=shout, **options):
     sources = sorted((folder / "in").glob("*.txt"))
-    return [Job(source, folder / "out" / source.name, shout, settings) for source in sources]
+    return [Job(source, folder / "out" / source.name, work, **options) for source in sources]
 
 
 def main():
     with exit_on_error():
         folder = Path(sys.argv[1])
-        run_batch(jobs_for(folder), folder / "out", scheduler=sys.argv[2] or None)
+        with Batch(folder / "out", folder / "in") as batch:
+            batch.run(jobs_for(folder), scheduler=sys.argv[2] or None)

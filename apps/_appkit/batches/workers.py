@@ -9,17 +9,19 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, cast
 
 from _appkit.errors import InputError
 from _appkit.process import prepare_process
 from accel.cores import THREADS_VARIABLE, core_count
 
 Task = Callable[[], Any]
-Results = Iterator[tuple[int, Any]]
+Results = Generator[tuple[int, Any], None, None]
 
 _CONNECT_SECONDS = 10
 _THREAD_VARIABLES = (
@@ -33,56 +35,67 @@ _THREAD_VARIABLES = (
 
 
 def in_turn(tasks: Sequence[Task]) -> Results:
-    return enumerate(task() for task in tasks)
+    yield from enumerate(task() for task in tasks)
 
 
 def in_processes(tasks: Sequence[Task], *, quiet: bool) -> Results:
-    """Each worker is a pool of its own, so that a crash costs one task and no more."""
+    """A crash costs one task and no more. The workers are killed when the results are closed."""
     count = min(core_count(), len(tasks))
     if count <= 1:
         yield from in_turn(tasks)
         return
-    threads = core_count() // count
     waiting = iter(enumerate(tasks))
-    running: dict[Future[Any], tuple[int, ProcessPoolExecutor]] = {}
+    processes: list[BaseProcess] = []
+    running: dict[Any, int] = {}  # a worker's pipe to the index of its task
 
-    def feed(worker: ProcessPoolExecutor | None) -> None:
+    def feed(pipe: Connection | None) -> None:
         if (item := next(waiting, None)) is not None:
-            context = multiprocessing.get_context("spawn")
-            worker = worker or ProcessPoolExecutor(1, context, _prepare_worker, (threads, quiet))
-            running[worker.submit(_interruptible, item[1])] = item[0], worker
-        elif worker:
-            worker.shutdown(wait=False)
+            pipe = pipe or _start_worker(processes, core_count() // count, quiet)
+            running[pipe] = item[0]
+            with suppress(OSError):  # it has died, as reading will tell
+                pipe.send(item[1])
 
     try:
         for _ in range(count):
             feed(None)
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index, worker = running.pop(future)
-                died = isinstance(future.exception(), BrokenProcessPool)
-                feed(None if died else worker)
-                reason = InputError("its process was killed, perhaps for lack of memory")
-                yield index, reason if died else future.result()
+            for pipe in cast(list[Connection], wait(running)):
+                index = running.pop(pipe)
+                try:
+                    result = pipe.recv()
+                except (EOFError, OSError):
+                    result = InputError("its process was killed, perhaps for lack of memory")
+                feed(None if isinstance(result, Exception) else pipe)
+                yield index, result
     finally:
-        for _, worker in running.values():
-            worker.shutdown()
+        for process in processes:
+            process.kill()
+            process.join()
 
 
-def _prepare_worker(threads: int, quiet: bool) -> None:
+def _start_worker(processes: list[BaseProcess], threads: int, quiet: bool) -> Connection:
+    """It inherits a mask that blocks Ctrl-C, so it never sees one, even while Python starts."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(theirs, threads, quiet), daemon=True)
+    resource_tracker.ensure_running()  # or else `start` would, and that unblocks the signal
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        with theirs:
+            process.start()
+        processes.append(process)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return ours
+
+
+def _serve(pipe: Connection, threads: int, quiet: bool) -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     prepare_process(quiet=quiet)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _interruptible(task: Task) -> Any:
-    """Ctrl-C stops a task, which then tidies up, but prints no traceback from an idle worker."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return task()
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(pipe.recv()())
 
 
 def _exit_with_parent() -> None:

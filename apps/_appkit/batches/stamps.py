@@ -1,0 +1,92 @@
+"""Files by their content, so that a tree may be moved or copied between runs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from _appkit.errors import InputError
+
+UNREADABLE = "unreadable"  # in place of the SHA-256 of a folder, a broken link and the like
+_BLOCK = 1 << 20
+_HEADER = 1 << 14  # bytes at a recording's start, where a recorder fills in lengths as it closes
+
+
+class Stamp(NamedTuple):
+    size: int
+    sha256: str
+    mtime_ns: int
+    ctime_ns: int = 0
+    body: str = ""  # of a file that may grow: the SHA-256 of what follows its header
+
+    def is_current(self, status: os.stat_result) -> bool:
+        """Whether nothing has touched the file. No program can set ctime back."""
+        ours = self.size, self.mtime_ns, self.ctime_ns
+        return ours == (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def sha256(path: Path, start: int = 0, end: int | None = None) -> str:
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise InputError(f"{path} is not a regular file")
+    hashed = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        left = (os.fstat(file.fileno()).st_size if end is None else end) - file.seek(start)
+        while block := file.read(min(left, _BLOCK)):
+            hashed.update(block)
+            left -= len(block)
+    return hashed.hexdigest()
+
+
+def hash_existing(root: Path, names: Iterable[str]) -> dict[str, str]:
+    """The SHA-256 of each of these files that is there."""
+    found = {}
+    for name in names:
+        if os.path.lexists(path := root / name):
+            try:
+                found[name] = sha256(path)
+            except (InputError, OSError):
+                found[name] = UNREADABLE
+    return found
+
+
+def stamp_files(
+    files: Mapping[str, Path], known: Mapping[str, Stamp], *, grows: bool = False
+) -> dict[str, Stamp]:
+    """Reads only the files that were touched since `known` was taken."""
+    stamps = {}
+    for name, path in files.items():
+        status = path.stat()
+        if name in known and known[name].is_current(status):
+            stamps[name] = known[name]
+        else:
+            size = status.st_size
+            body = _body(path, size) if grows else ""
+            times = status.st_mtime_ns, status.st_ctime_ns
+            stamps[name] = Stamp(size, sha256(path, end=size), *times, body)
+    return stamps
+
+
+def content_digest(stamps: Mapping[str, Stamp]) -> str:
+    """One SHA-256 of the names and contents of some files."""
+    listed = sorted((name, stamp.sha256) for name, stamp in stamps.items())
+    return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
+
+
+def has_only_grown(
+    old: Mapping[str, Stamp], new: Mapping[str, Stamp], files: Mapping[str, Path]
+) -> bool:
+    """Whether every old file is still there, as it was or with more at its end."""
+
+    def holds(name: str, stamp: Stamp) -> bool:
+        longer = new[name].size > stamp.size
+        return new[name].sha256 == stamp.sha256 or (
+            longer and _body(files[name], stamp.size) == stamp.body
+        )
+
+    return bool(old) and all(name in new and holds(name, stamp) for name, stamp in old.items())
+
+
+def _body(path: Path, size: int) -> str:
+    return sha256(path, min(size // 2, _HEADER), size)
