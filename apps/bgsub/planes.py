@@ -42,3 +42,22 @@ class Planes(NamedTuple):
             pixels = cv2.resize(pixels, [-(-length // 2) for length in luma.shape[::-1]])
         _, cr, cb = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_BGR2YCrCb))
         return cls(luma, cb.view(np.uint8), cr.view(np.uint8))
+
+    def full_range(self) -> Planes:
+        return self
+
+
+class VideoPlanes(Planes):
+    """Planes as most video stores them: luma from 16 to 235, and chroma from 16 to 240."""
+
+    __slots__ = ()
+
+    def full_range(self) -> Planes:
+        luma, cb, cr = self
+        chroma = [_stretched(plane, 128, 128, 224) for plane in (cb, cr) if plane is not None]
+        return Planes(_stretched(luma, 16, 0, 219), *chroma)
+
+
+def _stretched(plane: Plane, level: int, becomes: int, span: int) -> Any:
+    gain = 255 / span
+    return cv2.addWeighted(plane, gain, plane, 0, becomes - gain * level)

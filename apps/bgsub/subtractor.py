@@ -72,6 +72,7 @@ class Subtractor:
 
     def apply_planes(self, planes: Planes, seconds: float) -> np.ndarray:
         """As `apply`, for a decoder's planes and timestamp."""
+        planes = planes.full_range()
         if self._scene is None:
             self._fix_size(planes.luma, "the first frame")
         self._check_size(planes.luma)
@@ -116,7 +117,7 @@ class Subtractor:
                 self._fix_size(planes.luma, "the first frame")
             self._check_size(planes.luma)
             times.append(seconds)
-            samples.append(self._grid.shrink(planes))
+            samples.append(self._grid.shrink(planes.full_range()))
             samples[-1] = _with_channels(samples[-1], len(samples[0]), neutral=128)
         if samples:
             survey = scouting.survey(times, samples, self.settings.initial_frames)
