@@ -1,0 +1,238 @@
+"""A short MP4 and a picture for each event, cut as the frames go by, from files and cameras alike.
+
+The last few seconds are held back, since an event is known only after it has begun. They are held
+as the source's own packets where a browser plays those, and otherwise as frames to be encoded.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import count, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import cv2
+
+from _appkit.outputs import atomic_output
+from bgsub.outputs.names import CLIPS, event_files, event_name
+from bgsub.outputs.sound import Sound
+from bgsub.outputs.thumbnails import Thumbnails
+from bgsub.outputs.videos import Video, to_picture
+from bgsub.planes import Planes
+from bgsub.sources.source import Frame, Source
+from bgsub.tracking.events import WAIT_SECONDS, Event, EventFinder
+from bgsub.tracking.tracker import Findings
+
+if TYPE_CHECKING:
+    from bgsub.sources.recording import Recorded
+
+MARGIN_SECONDS = 2.0  # before and after an event
+KEY_SECONDS = 20.0  # with no key frame for longer, frames are encoded
+HELD_PIXELS = 250_000_000  # of frames to be encoded; past that, the margin is shorter
+WIDEST = 2048  # pixels; larger frames are halved before they are held
+PLAYABLE = ("h264", "vp9", "av1"), ("yuv420p", "yuvj420p")
+
+Item = TypeVar("Item", "Recorded", Frame)
+
+
+class _Ring(Generic[Item]):
+    """The latest items, each at a place that counts from the first there ever was."""
+
+    def __init__(self) -> None:
+        self.items: deque[Item] = deque()
+        self.start = 0
+
+    def since(self, place: int) -> Iterator[tuple[int, Item]]:
+        place = max(place, self.start)
+        return enumerate(islice(self.items, place - self.start, None), place)
+
+    def place_of(self, seconds: float) -> int:
+        later = (place for place, item in self.since(0) if item.seconds >= seconds)
+        return next(later, self.start + len(self.items))
+
+    def drop_before(self, place: int) -> None:
+        while self.items and self.start < place:
+            self.items.popleft()
+            self.start += 1
+
+
+class _Past:
+    """What is held back."""
+
+    def __init__(self) -> None:
+        self.video: _Ring[Recorded] = _Ring()
+        self.sound: _Ring[Recorded] = _Ring()
+        self.frames: _Ring[Frame] = _Ring()
+        self._entries: deque[tuple[int, Recorded]] = deque()  # playable key frames, with places
+
+    def add(self, frame: Frame, *, is_encoding: bool) -> None:
+        for packet in getattr(frame, "packets", ()):
+            ring = self.video if packet.track.type == "video" else self.sound
+            if ring is self.video and packet.is_entry and _is_playable(packet):
+                self._entries.append((ring.start + len(ring.items), packet))
+            ring.items.append(packet)
+        soon = frame.seconds + MARGIN_SECONDS + WAIT_SECONDS
+        if is_encoding or self.entry(frame.seconds) is None or self.entry(soon) is None:
+            self.frames.items.append(Frame(frame.number, frame.seconds, _smaller(frame.planes)))
+
+    def entry(self, seconds: float) -> tuple[int, Recorded] | None:
+        """The key frame from which a copy can show this moment."""
+        for place, packet in reversed(self._entries):
+            if packet.seconds <= seconds + 1e-3:
+                return (place, packet) if seconds - packet.seconds < KEY_SECONDS else None
+        return None
+
+    def forget(self, seconds: float) -> None:
+        """All that no clip needs which starts at this time or later."""
+        entry = self.entry(seconds)
+        self.video.drop_before(entry[0] if entry else self.video.place_of(seconds))
+        while self._entries and self._entries[0][0] < self.video.start:
+            self._entries.popleft()
+        self.sound.drop_before(self.sound.place_of(seconds))
+        self.frames.drop_before(self.frames.place_of(seconds))
+        if held := self.frames.items:
+            room = HELD_PIXELS // held[-1].planes.luma.size
+            self.frames.drop_before(self.frames.start + len(held) - room)
+
+
+class _Clip:
+    """One file, from `start` on. It is whole or absent."""
+
+    def __init__(self, path: Path, start: float, past: _Past, source: Source, like: Path | None):
+        self._past, self._entry = past, past.entry(start)
+        self._next = self._entry[0] if self._entry else past.frames.place_of(start)
+        with ExitStack() as files:
+            partial = files.enter_context(atomic_output(path, like=like))
+            if self._entry is None:
+                _, first = next(past.frames.since(self._next))
+                start, self._shape = first.seconds, first.planes.luma.shape
+            self._video = files.enter_context(closing(Video(partial, "mp4", start)))
+            if self._entry is None:
+                self._video.add_h264(source, self._shape)
+            else:
+                self._copy = self._video.container.add_stream_from_template(self._entry[1].track)
+            self._start, self._next_sound = start, past.sound.place_of(start)
+            heard = next(past.sound.since(self._next_sound), None)
+            self._sound = heard and files.enter_context(
+                closing(Sound(self._video, heard[1], start))
+            )
+            self._files = files.pop_all()
+
+    @property
+    def is_encoded(self) -> bool:
+        return self._entry is None
+
+    def extend(self, end: float) -> float | None:
+        """Write up to `end`. Returns the time at which the stream became another, if it did."""
+        change = None
+        if self._entry is None:
+            for place, frame in self._past.frames.since(self._next):
+                if frame.seconds > end:
+                    break
+                self._video.add(to_picture(frame.planes, self._shape)[0], frame.seconds)
+                self._next = place + 1
+        else:
+            for place, recorded in self._past.video.since(self._next):
+                if recorded.seconds > end:
+                    break
+                if recorded.track is not self._entry[1].track:
+                    change = recorded.seconds
+                    break
+                packet = recorded.packet(self._start)  # an edit list hides what is before 0
+                packet.stream = self._copy
+                self._video.mux([packet])
+                self._next = place + 1
+        for place, recorded in self._past.sound.since(self._next_sound):
+            if self._sound is None or recorded.seconds > end:
+                break
+            self._sound.add(recorded)
+            self._next_sound = place + 1
+        return change
+
+    def close(self) -> None:
+        self._files.close()
+
+
+class Clips:
+    """`begun` events of this clip were found by an earlier run, which this one resumes."""
+
+    def __init__(self, folder: Path, source: Source, like: Path | None, begun: int) -> None:
+        self._folder, self._source, self._like = folder / CLIPS, source, like
+        for number, path in event_files(folder):
+            if number > begun:
+                path.unlink()
+        self._past, self._thumbnails = _Past(), Thumbnails(source)
+        self._open: dict[int, tuple[Event, _Clip | None]] = {}
+        self._broke: dict[int, float] = {}  # when an event's last part ended
+        self._first: float | None = None
+
+    def write(self, frame: Frame, found: Findings, finder: EventFinder) -> None:
+        self._first = frame.seconds if self._first is None else self._first
+        is_encoding = any(clip and clip.is_encoded for _, clip in self._open.values())
+        self._past.add(frame, is_encoding=is_encoding)
+        self._thumbnails.add(frame, found.subjects)
+        self._follow(found.events, finder.open, frame.seconds)
+        if finder.settled is not None:
+            self._past.forget(finder.settled - MARGIN_SECONDS)
+
+    def finish(self, ended: list[Event]) -> None:
+        self._follow(ended, None, math.inf)
+
+    def close(self) -> None:
+        with ExitStack() as clips:
+            for _, clip in self._open.values():
+                if clip is not None:
+                    clips.callback(clip.close)
+            self._open = {}
+
+    def _follow(self, ended: list[Event], current: Event | None, now: float) -> None:
+        for event in ended:
+            self._open.setdefault(event.number, (event, None))
+            if jpeg := self._thumbnails.take(event):
+                path = self._folder / event_name(event.number, ".jpg")
+                with atomic_output(path, like=self._like) as partial:
+                    partial.write_bytes(jpeg)
+        if current is not None:
+            self._open.setdefault(current.number, (current, None))
+            self._thumbnails.forget_all_but_the_best(current)
+        for event, clip in list(self._open.values()):
+            end = event.end_seconds + MARGIN_SECONDS
+            clip = clip or self._begin(event)
+            change = clip.extend(end) if clip else None
+            is_over = event is not current and now > end
+            self._open[event.number] = (event, clip if change is None else None)
+            if is_over:
+                del self._open[event.number]
+                self._broke.pop(event.number, None)
+            elif change is not None:
+                self._broke[event.number] = change
+            if clip and (is_over or change is not None):
+                clip.close()
+
+    def _begin(self, event: Event) -> _Clip | None:
+        """The event's next part, once there is something to start it from."""
+        assert self._first is not None
+        start = self._broke.get(
+            event.number, max(event.start_seconds - MARGIN_SECONDS, self._first)
+        )
+        frames = self._past.frames.items
+        if self._past.entry(start) is None and not (frames and frames[-1].seconds >= start):
+            return None
+        paths = (self._folder / event_name(event.number, ".mp4", part) for part in count(1))
+        path = next(path for path in paths if not path.exists())
+        return _Clip(path, start, self._past, self._source, self._like)
+
+
+def _is_playable(packet: Recorded) -> bool:
+    codecs, formats = PLAYABLE
+    context = packet.track.codec_context
+    return context.codec.canonical_name in codecs and context.pix_fmt in formats
+
+
+def _smaller(planes: Planes) -> Planes:
+    while planes.luma.shape[1] > WIDEST:
+        planes = Planes(*(None if plane is None else cv2.pyrDown(plane) for plane in planes))  # type: ignore[arg-type]
+    return planes

@@ -1,0 +1,144 @@
+"""Whether a track is a real thing, and if not, what it is.
+
+Real things stay, and move by a few of their own sizes a second; or they are opaque, in focus, and
+keep a course. What is near the lens is fast, blurred, and lit, so that it only adds light.
+A track that has once been found real stays so.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from bgsub.tracking.blobs import Blob
+from bgsub.tracking.linking import Box, Sighting, Track
+
+REAL = ""
+FLICKER, STREAK, SNOW = "flicker", "rain or insect", "snow"
+CLOCK, LIGHT, STILL = "clock", "light", "still"
+
+MEMORY_FRAMES = 12  # over which a track's looks are averaged
+LAPSE_SECONDS = 0.5  # between frames, from which a clip is a time lapse
+STEADY_SPEED = 9.0  # sizes a second
+STEADY_SECONDS = 0.4  # at no more than that, for something that moves
+RESTING_SECONDS = 1.0  # for something that does not
+ERRATIC = 0.45  # the share of a step that was not foreseen
+FALLING_SPEED = 2.0  # lengths a second
+SHOWER_FLAKES, SHOWER_SECONDS = 5.0, 3.0  # so many in about so long are weather
+SPECK, SMALL, LARGE = 0.007, 0.015, 0.03  # sizes, as shares of the frame's diagonal
+# Bounds on the measures of looks.py:
+LIT, SEE_THROUGH, LETTERED = 0.9, 0.6, 6.0
+FORMLESS, BLURRED, SHARP = 0.3, 0.5, 0.85
+FAINT, BOLD = 12.0, 45.0
+COMPACT = 0.2  # the area over the square of the box's longer side
+
+
+@dataclass(slots=True)
+class Evidence:
+    """What is known of a track that has not yet been found real."""
+
+    origin: Box
+    verdict: str = FLICKER
+    frames: int = 0
+    steady_frames: int = 0
+    steady_seconds: float = 0.0
+    is_flake: bool = False
+    # Running means:
+    contrast: float = 0.0
+    brighter: float = 0.0
+    sharpness: float = 0.0
+    clearness: float = 0.0
+    lettering: float = 0.0
+    compactness: float = 0.0
+    step: float = 0.0
+    surprise: float = 0.0
+
+
+@dataclass(slots=True)
+class Judge:
+    diagonal: float
+    flakes: float = 0.0  # bright specks that have lately fallen or flown by
+
+    def pass_time(self, elapsed: float) -> None:
+        self.flakes *= math.exp(-elapsed / SHOWER_SECONDS)
+
+    def weigh(self, known: Evidence, sighting: Sighting, period: float) -> None:
+        """Add a sighting to the evidence, and bring its verdict up to date."""
+        if sighting.blob is not None:
+            _note(known, sighting, sighting.blob, period)
+            known.verdict = self._verdict(known, sighting.track, period)
+
+    def _verdict(self, known: Evidence, track: Track, period: float) -> str:
+        left, top, right, bottom = track.box
+        across, down = (
+            _travel(known.origin[::2], left, right),
+            _travel(known.origin[1::2], top, bottom),
+        )
+        travel, age = math.hypot(across, down), track.last - track.first
+        size, share, height = track.size, track.size / self.diagonal, bottom - top
+        if known.lettering >= LETTERED and abs(down) < max(3, height / 2) and travel < 5 * height:
+            return CLOCK
+        if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
+            return LIGHT
+
+        is_lit = known.brighter > LIT
+        if is_lit and known.frames >= 3 and share < LARGE:
+            falls = down > 0.3 * abs(across)
+            if falls and travel > FALLING_SPEED * max(right - left, height) * age:
+                self.flakes += not known.is_flake
+                known.is_flake = True
+                if self.flakes > SHOWER_FLAKES:
+                    return SNOW
+
+        is_erratic = known.step > 0.15 * size + 1 and known.surprise > ERRATIC * known.step
+        is_steady = (
+            known.steady_seconds >= max(STEADY_SECONDS, age / 2)
+            and known.steady_frames >= (5 if is_lit else 3)
+            and not (is_erratic and is_lit and known.sharpness < SHARP)
+        )
+        if is_steady and travel >= max(3, size / 2):
+            return REAL
+        is_drop = is_lit and known.sharpness < BLURRED
+        if is_steady and known.steady_seconds >= RESTING_SECONDS:
+            return REAL if share >= SMALL and not is_drop else STILL
+
+        # Too brief or too fast to go by anything but its looks.
+        is_solid = known.compactness >= COMPACT and known.contrast >= FAINT
+        is_crisp = is_solid and known.sharpness >= SHARP
+        if period >= LAPSE_SECONDS and share >= SPECK and (is_crisp or not is_lit):
+            return REAL
+        if is_lit and not (is_crisp and known.contrast >= BOLD and share >= SPECK):
+            return STREAK if known.frames > 1 or share >= SPECK else FLICKER
+        if is_crisp and share >= LARGE and known.contrast >= BOLD:
+            return REAL
+        if known.frames < (3 if share >= SMALL else 4) or travel < 2 * size:
+            return FLICKER
+        return STREAK if is_erratic or known.sharpness < BLURRED else REAL
+
+
+def _note(known: Evidence, sighting: Sighting, blob: Blob, period: float) -> None:
+    known.frames += 1
+    weight = 1 / min(known.frames, MEMORY_FRAMES)
+    known.contrast += weight * (blob.contrast - known.contrast)
+    known.brighter += weight * (blob.brighter - known.brighter)
+    known.sharpness += weight * (min(blob.sharpness, 1.5) - known.sharpness)
+    known.clearness += weight * (blob.clearness - known.clearness)
+    known.lettering += weight * (blob.lettering - known.lettering)
+    compactness = blob.area / max(blob.width, blob.height) ** 2
+    known.compactness += weight * (compactness - known.compactness)
+    if known.frames > 2:  # the first step cannot be foreseen
+        weight = 1 / min(known.frames - 2, MEMORY_FRAMES)
+        known.step += weight * (sighting.step - known.step)
+        known.surprise += weight * (sighting.surprise - known.surprise)
+    if (
+        known.frames > 1
+        and sighting.step <= 1 + STEADY_SPEED * sighting.track.size * sighting.elapsed
+    ):
+        known.steady_frames += 1
+        known.steady_seconds += min(sighting.elapsed, 2 * period)
+
+
+def _travel(origin: tuple[float, ...], start: float, end: float) -> float:
+    """How far both ends of a span have moved the same way, so that growing is not moving."""
+    first, second = start - origin[0], end - origin[1]
+    return min(first, second, key=abs) if first * second > 0 else 0.0
