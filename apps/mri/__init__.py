@@ -1,8 +1,9 @@
-"""Tucker compression of NIfTI scans.
+"""Compression of NIfTI scans: lossless, unless a lossy mode is named.
 
-report = mri.compress("scan.nii", "scan.tkr", psnr=45)
+report = mri.compress("scan.nii", "scan.tkr")
 image = mri.load("scan.tkr")  # a nibabel image that decodes only what is read
 mri.decompress("scan.tkr", "restored.nii")
+mri.register()  # now nibabel.load and nilearn take .tkr paths
 """
 
 from typing import TYPE_CHECKING
@@ -11,12 +12,13 @@ from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
     from mri.archive.lazy import load
+    from mri.archive.nibabel_plugin import register
     from mri.compression import compress
     from mri.decompression import decompress
     from mri.inspection import inspect
     from mri.report import Report
 
-__all__ = ["Report", "compress", "decompress", "inspect", "load"]
+__all__ = ["Report", "compress", "decompress", "inspect", "load", "register"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
@@ -25,4 +27,5 @@ __getattr__, __dir__ = lazy_exports(
     decompress="decompression",
     inspect="inspection",
     load="archive.lazy",
+    register="archive.nibabel_plugin",
 )

@@ -152,7 +152,7 @@ def _goal(scan: Scan, choice: Choice, settings: Settings, overhead: int) -> code
         return codec.Lossless()
     if choice.mode == "lossy":
         rms = _NOISE_AIM * choice.noise.level
-        return codec.Unbiased(rms, choice.noise.tissue, choice.keep_zeros)
+        return codec.Unbiased(rms, choice.noise.tissue, keep_zeros=True)
     if settings.ratio is not None:
         size = int((scan.envelope.size + layout.voxel_bytes) / settings.ratio)
         if size <= overhead:
@@ -183,6 +183,6 @@ def _missed_goal(found: Comparison, ratio: float, choice: Choice, settings: Sett
         return f"a voxel is off by {errors.worst:g}"
     if choice.mode == "lossy" and not errors.tissue_rms <= _NOISE_LIMIT * errors.noise:
         return "the error is above a third of the noise"
-    if choice.keep_zeros and not found.zeros_kept:
+    if choice.mode == "lossy" and not found.zeros_kept:
         return "its zeros were not kept"
     return ""

@@ -142,6 +142,16 @@ def test_a_name_that_is_wrong_about_gzip(tmp_path, name, pack):
     assert round_trip(tmp_path / name).read_bytes() == content
 
 
+@pytest.mark.parametrize(
+    "stray", [b"\n", b"\r\n", b"\x1f\x8b", b"stray bytes", bytes(1 << 19)], ids=len
+)
+def test_gzip_in_many_members_and_with_stray_bytes(tmp_path, stray):
+    content = image_of(phantoms.series()).to_bytes() + b"trailer"
+    members = (gzip.compress(content[at : at + 9001], 1) for at in range(0, len(content), 9001))
+    (tmp_path / "a.nii.gz").write_bytes(b"".join(members) + gzip.compress(b"") + stray)
+    assert round_trip(tmp_path / "a.nii.gz").read_bytes() == content
+
+
 @pytest.mark.parametrize("name", ["scan.nii", "scan.nii.gz"])
 def test_a_mapped_scan_gives_the_same_archive(tmp_path, monkeypatch, name):
     source = phantoms.save(tmp_path / name, phantoms.series(4))
@@ -199,6 +209,8 @@ BROKEN = {
     "cut.nii.gz": (PACKED[:-3], "truncated"),
     "flipped.nii.gz": (patched(PACKED, len(PACKED) - 8, "<I", 1), "damaged"),
     "garbled.nii.gz": (patched(PACKED, 10, "<I", 0xFFFFFFFF), "damaged"),
+    "joined.nii.gz": (PACKED + b"other" * 999, "other data follows"),
+    "second.nii.gz": (PACKED + PACKED[:30], "truncated"),
     "huge.nii": (HUGE, "cannot hold"),
     "huge.nii.gz": (gzip.compress(HUGE), "cannot hold"),
     "axes.nii": (patched(GOOD, 40, "<h", 9), "dimensions"),

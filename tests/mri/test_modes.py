@@ -198,6 +198,15 @@ def test_lossy_keeps_a_mask_exactly(tmp_path):
     assert np.array_equal(after == 0, before == 0)
 
 
+@pytest.mark.parametrize("box", [np.s_[:3, :3, :3], np.s_[14:18, 14:18, 7, 2], np.s_[:, :8]])
+def test_lossy_keeps_any_zeros(tmp_path, box):
+    values = phantoms.series(4)
+    values[box] = 0
+    report, before, after = restore(tmp_path, values, lossy=True)
+    assert not report.lossless
+    assert np.array_equal(after == 0, before == 0)
+
+
 @pytest.mark.parametrize(("psnr", "warned"), [(25, True), (55, False)])
 def test_an_error_above_the_noise_is_said_plainly(tmp_path, psnr, warned):
     report, _, _ = restore(tmp_path, VOLUME, psnr=psnr)

@@ -43,6 +43,13 @@ def test_a_lone_volume_of_a_run_takes_its_noise_from_the_air(shape, voxel, unit)
     assert found.level == pytest.approx(NOISE, rel=0.1)
 
 
+def test_ghosts_in_the_air_are_not_noise():
+    texture = 1 + 0.3 * np.random.default_rng(0).standard_normal((48, 48, 20))
+    clean = phantoms.anatomy((48, 48, 20)) * texture
+    ghosts = 0.1 * sum(np.roll(clean, 24, axis) for axis in (0, 1))
+    assert 0.8 < measure(phantoms.acquire(clean + ghosts, 4)).level / 4 < 1.1
+
+
 def test_two_coarse_echoes_take_their_noise_from_the_air():
     texture = 1 + 0.2 * np.random.default_rng(0).standard_normal((40, 44, 24, 1))
     echoes = phantoms.acquire(phantoms.anatomy()[..., None] * texture * [1, 0.5])

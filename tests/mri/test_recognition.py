@@ -6,6 +6,7 @@ from mri_recognition import judge, maps_of_series, maps_of_volume
 
 from mri.formats.scan import read_scan
 from mri.marker import is_marked
+from mri.policy import kind_of
 from mri.policy.names import read_name
 from mri.policy.recognition import recognise
 from tests.mri import phantoms
@@ -59,19 +60,17 @@ def test_content_outweighs_a_wrong_name(tmp_path, name):
 def test_raw_magnitude_images_are_lossy(values):
     found = judge(values)
     assert found.noise, found.reason
-    assert not found.keep_zeros
 
 
 @pytest.mark.parametrize("name", ["sub-01_desc-brain_T1w.nii.gz", "T1_brain.nii"])
-def test_a_stripped_scan_with_a_name_is_lossy_and_keeps_its_zeros(tmp_path, name):
+def test_a_stripped_scan_with_a_name_is_lossy(tmp_path, name):
     found = verdict(tmp_path / name, STRIPPED, voxel=1)
     assert found.noise
-    assert found.keep_zeros
 
 
 @pytest.mark.parametrize("name", ["scan.nii", "T1.nii"])
 def test_a_stripped_scan_could_otherwise_be_a_map(tmp_path, name):
-    assert "quantitative" in verdict(tmp_path / name, STRIPPED).reason
+    assert "quantitative" in verdict(tmp_path / name, STRIPPED, voxel=1).reason
 
 
 def test_one_volume_of_a_run_with_cleared_air_is_lossless(tmp_path):
@@ -81,17 +80,11 @@ def test_one_volume_of_a_run_with_cleared_air_is_lossless(tmp_path):
     assert "cannot be measured" in verdict(tmp_path / "bold_brain.nii", run[..., 0]).reason
 
 
-def test_a_slice_that_motion_correction_blanked_keeps_its_zeros(tmp_path):
-    run = phantoms.series()[:, :, 4:]
-    assert not verdict(tmp_path / "bold.nii", run).keep_zeros
-    run[:, :, 0, 2] = 0
-    assert verdict(tmp_path / "bold.nii", run).keep_zeros
-
-
-def test_a_blanked_face_keeps_its_zeros():
-    defaced = VOLUME.copy()
-    defaced[:, :8] = 0
-    assert judge(defaced).keep_zeros
+def test_a_few_voxels_that_overflowed_keep_a_series_lossless():
+    run = phantoms.series().astype(np.uint16) * np.uint16(20)
+    assert judge(run.view(np.int16)).noise
+    run[15, 15, 7, 3] = 40000
+    assert "negative" in judge(run.view(np.int16)).reason
 
 
 def test_zeros_that_are_not_stored_as_zero_are_lossless(tmp_path):
@@ -150,6 +143,18 @@ def test_the_header_can_object(tmp_path, header, cause):
         "rCBF",
         "1Warp",
         "R2star",
+        "sourcedata/sub-01_T1w",
+        "Derivatives/sub-01_T1w",
+        "FMAP/sub-01_T1w",
+        "sub-01_acq-ADC_dwi",
+        "sub-01_desc-FA_dwi",
+        "AD_012_ADC",
+        "ADC_to_T1",
+        "T1_map_to_T2",
+        "MCI_012_T2_lesion",
+        "CON_012_dti_AD",
+        "wcon_0001_sub03",
+        "ct",
     ],
 )
 def test_names_that_object(name):
@@ -177,6 +182,24 @@ def test_names_that_do_not(name):
     assert not read_name(Path(f"{name}.nii.gz")).objection
 
 
+GROUPS = "AD CON con MD MCI CT PET RD Lesion phase2 Hatfield Segal MAP ATLAS beta dose V1 R1"
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{}_012_T2", "{}_0012_T2", "012_{}_T2", "{}-12-bold", "{}_012_dwi", "sub-01_acq-{}_T2w"],
+)
+def test_words_for_groups_and_protocols_never_decide(form):
+    names = [Path(form.format(group) + ".nii") for group in GROUPS.split()]
+    assert not [name for name in names if read_name(name).objection]
+    assert len(set(map(kind_of, names)) - {""}) == 1
+
+
+@pytest.mark.parametrize("name", ["012_T2_AD", "T2_CON_0012", "AD_012", "bold_r1", "dwi_AD_012"])
+def test_an_abbreviation_out_of_its_place_does_not_decide(name):
+    assert not read_name(Path(f"{name}.nii")).objection
+
+
 ASL = "sub-01/perf/sub-01_echo-1_asl"
 CONTEXT = "volume_type\nm0scan\ncontrol\nlabel\n"
 
@@ -192,6 +215,10 @@ CONTEXT = "volume_type\nm0scan\ncontrol\nlabel\n"
         (ASL, "sub-01/perf/sub-01_run-2_aslcontext.tsv", CONTEXT + "cbf", False),
         (ASL, f"{ASL}.json", '{"Units": "mL/100g/min"}', True),
         (ASL, "sub-01/sub-01_asl.json", '{"Units": "Hz"}', True),
+        (ASL, f"{ASL}.JSON", '{"Units": "Hz"}', True),
+        (ASL, "asl.json", '{"units": "Hz"}', True),
+        (ASL, "aslcontext.tsv", CONTEXT.encode("utf-16"), False),
+        (ASL, "dataset_description.json", '{"DatasetType": "Derivative"}', True),
         (ASL, "asl.json", '{"Units": "arbitrary"}', False),
         (ASL, "bold.json", '{"Units": "rad"}', False),
         (ASL, f"{ASL}.json", '{"Units": ', True),

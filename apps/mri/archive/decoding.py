@@ -5,9 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from mri.archive import Archive
+from mri.archive.container import Archive
 from mri.codec import CorruptPartError, Decoder
-from mri.measure import checksum
+from mri.formats.nifti import Envelope, join_pair
+from mri.measure import checksum, file_bytes
+
+_BLOCK = 1 << 22  # bytes given at a time, which a writer may hold a copy of
 
 
 @contextmanager
@@ -21,7 +24,9 @@ def as_damage(archive: Archive) -> Iterator[None]:
 def open_decoder(archive: Archive) -> Decoder:
     """Decodes no voxel, and refuses a header that claims more of them than the parts hold."""
     with as_damage(archive):
-        decoder = Decoder(archive.layout.shape, archive.layout.dtype, archive.read_part)
+        decoder = Decoder(
+            archive.layout.shape, archive.layout.dtype, archive.read_part, archive.version
+        )
     if decoder.chunk_count + 1 != archive.part_count:
         raise archive.damaged("its header does not match the voxels that it holds")
     return decoder
@@ -36,3 +41,24 @@ def stream_voxels(archive: Archive, decoder: Decoder) -> Iterator[np.ndarray]:
             yield voxels
     if running != archive.errors.decoded_checksum:
         raise archive.damaged("its decoded voxels fail their checksum")
+
+
+def single_file_envelope(archive: Archive) -> Envelope:
+    """The scan's envelope, or that of the one .nii that its pair would make."""
+    envelope, layout = archive.description.envelope, archive.layout
+    return join_pair(envelope, layout) if layout.paired else envelope
+
+
+def nii_blocks(archive: Archive, envelope: Envelope | None = None) -> Iterator[bytes | memoryview]:
+    """The file that holds the voxels: a whole .nii, unless `envelope` is that of a pair.
+
+    Every part is checked first, so that a pipe gets nothing from a damaged archive.
+    """
+    envelope = envelope or single_file_envelope(archive)
+    archive.verify_parts()
+    decoder = open_decoder(archive)
+    yield envelope.before
+    for voxels in stream_voxels(archive, decoder):
+        content = file_bytes(voxels)
+        yield from (content[start : start + _BLOCK] for start in range(0, len(content), _BLOCK))
+    yield envelope.after

@@ -2,81 +2,107 @@
 
 import io
 import os
-from collections.abc import Callable
+import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import nibabel
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.fileslice import canonical_slicers
+from nibabel.nifti1 import Nifti1Extension
 from nibabel.spatialimages import HeaderDataError
 
 from _appkit.errors import InputError
-from mri.archive import Archive
-from mri.archive.decoding import as_damage, open_decoder, stream_voxels
+from mri.archive.container import Archive
+from mri.archive.decoding import as_damage, open_decoder, single_file_envelope, stream_voxels
 from mri.filenames import as_path
-from mri.formats.nifti import image_class, join_pair
+from mri.formats.nifti import LOSSY_COMMENT, image_class
 from mri.measure import blocks_by_volume
 
 
-def load(archive: str | os.PathLike[str]) -> nibabel.Nifti1Image:
-    """Open an archive. `image.dataobj[..., 7]` decodes only the chunks that hold volume 7."""
-    opened = Archive(as_path(archive))
-    layout, envelope = opened.layout, opened.description.envelope
-    if layout.paired:
-        envelope = join_pair(envelope, layout)
-    image_type = image_class(layout.fields)
-    spec = (layout.shape, layout.dtype, 0, layout.slope, layout.intercept)
-    proxy = ArchiveProxy(str(opened.path.absolute()), spec)
+def load(archive: str | os.PathLike[str] | BinaryIO) -> nibabel.Nifti1Image:
+    """Open an archive. `image.dataobj[..., 7]` reads only the chunks that hold volume 7.
+
+    A file object must be seekable, and stay open while voxels are read. A lossy image gets a
+    comment in its header, by which `compress` knows any file that it is saved to.
+    """
+    proxy = ArchiveProxy(archive)
+    envelope = single_file_envelope(proxy.archive)
+    image_type = image_class(proxy.archive.layout.fields)
     try:
         header = image_type.header_class.from_fileobj(io.BytesIO(envelope.before))
+        if proxy.restored and not envelope.says_lossy:
+            header.extensions.append(Nifti1Extension("comment", LOSSY_COMMENT))
         return image_type(proxy, header.get_best_affine(), header)
     except (HeaderDataError, ValueError) as error:
-        raise InputError(f"nibabel rejects the header in {archive}: {error}") from None
+        raise InputError(f"nibabel rejects the header in {proxy.archive.path}: {error}") from None
+
+
+def _open(source: Any) -> Archive:
+    if not hasattr(source, "read"):
+        return Archive(as_path(source))
+    name = Path(str(getattr(source, "name", None) or getattr(source, "path", "the file object")))
+    if isinstance(source, io.TextIOBase):
+        raise InputError(f'{name} is open as text; open it with mode "rb"')
+    if not (hasattr(source, "seek") and getattr(source, "seekable", lambda: True)()):
+        raise InputError(f"{name} cannot seek; read it into an io.BytesIO first")
+    return Archive(name, source)
 
 
 class ArchiveProxy(ArrayProxy):
-    """nibabel's proxy, with its scaling and slicing, over an archive. It holds no open file."""
+    """nibabel's proxy over an archive. It replaces the public ways to read, and opens no file."""
 
-    def __init__(self, file_like: str, spec: Any, **options: Any) -> None:
-        super().__init__(file_like, spec, **options)
-        self._archive = Archive(Path(file_like))
-        self._decoder = open_decoder(self._archive)
-        self.restored = not self._archive.holds_original
+    def __init__(self, file_like: Any, spec: Any = None, **options: Any) -> None:
+        self.archive = _open(file_like)
+        layout = self.archive.layout
+        super().__init__(
+            file_like if hasattr(file_like, "read") else str(self.archive.path.absolute()),
+            spec or (layout.shape, layout.dtype, 0, layout.slope, layout.intercept),
+            **options,
+        )
+        self.restored = not self.archive.holds_original
+        self._decoder, self._decoding = open_decoder(self.archive), threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file_like, (self.shape, self.dtype, 0, self.slope, self.inter))
 
+    def __deepcopy__(self, memo: object) -> "ArchiveProxy":
+        """nilearn copies images whole. A proxy never changes, and an open file has no copy."""
+        return self
+
+    def get_unscaled(self) -> np.ndarray:
+        return self._read_all(self.dtype, scaled=False)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
-        """What `get_fdata` calls. nibabel scales block by block, which saves whole copies."""
-        if dtype is None or np.dtype(dtype).kind != "f":
-            return super().__array__(dtype)
+        return self._read_all(self._scale(np.zeros(1, self.dtype), dtype).dtype, scaled=True)
 
-        def scaled(block: np.ndarray) -> np.ndarray:
-            spec = (block.shape, block.dtype, 0, self.slope, self.inter)
-            return np.asarray(ArrayProxy(io.BytesIO(block.tobytes()), spec, mmap=False), dtype)
-
-        return self._read_all(dtype, scaled)
-
-    def _get_unscaled(self, slicer: Any) -> np.ndarray:
+    def __getitem__(self, slicer: Any) -> np.ndarray:
         box, within = _bounding_box(slicer, self.shape)
         lengths = tuple(side.stop - side.start for side in box)
         if 0 in lengths:
-            return np.empty(lengths, self.dtype)[within]
-        if lengths == self.shape or self.shape != self._archive.layout.shape:  # or reshaped
-            return self._read_all(self.dtype, np.asarray)[box][within]
-        with self._lock, as_damage(self._archive):
-            return self._decoder.read(box)[within]
+            return np.empty(lengths, self._scale(np.zeros(1, self.dtype)).dtype)[within]
+        if lengths == self.shape or self.shape != self.archive.layout.shape:  # or reshaped
+            return self.__array__()[box][within]
+        with self._decoding, as_damage(self.archive):
+            return self._scale(self._decoder.read(box))[within]
 
-    def _read_all(self, dtype: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _read_all(self, dtype: np.dtype, *, scaled: bool) -> np.ndarray:
+        """Block by block, which saves whole copies."""
         voxels = np.empty(self.shape, dtype, "F")
         flat = voxels.ravel("F")
-        with self._lock:
-            decoded = stream_voxels(self._archive, self._decoder)
+        with self._decoding:
+            decoded = stream_voxels(self.archive, self._decoder)
             for _, start, block in blocks_by_volume(decoded, flat.shape):
-                flat[start : start + block.size] = convert(block)
+                flat[start : start + block.size] = self._scale(block, dtype) if scaled else block
         return voxels
+
+    def _scale(self, stored: np.ndarray, dtype: Any = None) -> np.ndarray:
+        """Through a plain proxy, so that types and rounding are those of a .nii."""
+        if (self.slope, self.inter) == (1, 0):
+            return np.asarray(stored, dtype)
+        spec = (stored.shape, stored.dtype, 0, self.slope, self.inter)
+        return np.asarray(ArrayProxy(io.BytesIO(stored.tobytes("F")), spec, mmap=False), dtype)
 
 
 def _bounding_box(slicer: Any, shape: tuple[int, ...]) -> tuple[tuple[slice, ...], tuple[Any, ...]]:

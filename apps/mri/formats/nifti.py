@@ -14,6 +14,9 @@ from _appkit.errors import InputError
 LONGEST_HEADER = 540  # bytes, NIfTI-2's
 MAX_ENVELOPE = 256 << 20  # bytes that a file may hold besides its voxels
 
+# A comment extension with this text goes with a lossy image wherever nibabel saves it.
+LOSSY_COMMENT = b"rhosvd: restored from a lossy archive; not the original scan"
+
 # By a header's first field, which is its size: its class and its byte order.
 _HEADER_KINDS = {
     struct.pack(f"{order}i", kind.sizeof_hdr): (kind, order)
@@ -73,6 +76,10 @@ class Envelope:
     @property
     def size(self) -> int:
         return len(self.header) + len(self.before) + len(self.after)
+
+    @property
+    def says_lossy(self) -> bool:
+        return LOSSY_COMMENT in (self.header or self.before)
 
 
 def is_nifti(start: bytes) -> bool:

@@ -3,14 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal.igzip_lib import IsalError
 
 from _appkit.errors import InputError
 from mri.filenames import existing_scan_files
+from mri.formats import gunzip
 from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, Layout, parse_header
 from mri.placeholders import check_fetched
 
@@ -18,7 +19,6 @@ from mri.placeholders import check_fetched
 HELD_PLAIN = 16 << 20
 HELD_GZIPPED = 128 << 20
 _BLOCK = 1 << 20  # bytes read at a time
-_GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_BEST_RATIO = 1032  # deflate spends at least 2 bits on 258 bytes
 
 
@@ -49,22 +49,22 @@ def read_start(path: Path) -> bytes:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[BufferedIOBase]:
+def _open(path: Path) -> Iterator[BufferedReader]:
     """Browsers unpack and pack files without renaming them, so the name is no guide to gzip."""
     with path.open("rb") as file:
-        gzipped = file.peek().startswith(_GZIP_MAGIC) and not path.name.lower().endswith(".img")
+        gzipped = file.peek().startswith(gunzip.MAGIC) and not path.name.lower().endswith(".img")
         try:
-            with igzip.IGzipFile(fileobj=file) if gzipped else file as stream:
+            with BufferedReader(gunzip.Gunzip(file)) if gzipped else file as stream:
                 yield stream
         except EOFError:
             raise InputError(f"{path} is truncated; copy or download it again") from None
-        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+        except IsalError as error:
             raise InputError(f"{path} is damaged ({error}); copy or download it again") from None
 
 
-def _check_room(stream: BufferedIOBase, layout: Layout, path: Path) -> None:
+def _check_room(stream: BufferedReader, layout: Layout, path: Path) -> None:
     size = path.stat().st_size
-    room = size * _GZIP_BEST_RATIO if isinstance(stream, igzip.IGzipFile) else size
+    room = size * _GZIP_BEST_RATIO if isinstance(stream.raw, gunzip.Gunzip) else size
     if (needed := layout.offset + layout.voxel_bytes) > room:
         raise InputError(
             f"{path} is truncated, or its header is wrong: "
@@ -72,8 +72,8 @@ def _check_room(stream: BufferedIOBase, layout: Layout, path: Path) -> None:
         )
 
 
-def _read_voxels(stream: BufferedIOBase, layout: Layout, scratch: Path | None) -> np.ndarray:
-    gzipped = isinstance(stream, igzip.IGzipFile)
+def _read_voxels(stream: BufferedReader, layout: Layout, scratch: Path | None) -> np.ndarray:
+    gzipped = isinstance(stream.raw, gunzip.Gunzip)
     if layout.voxel_bytes <= (HELD_GZIPPED if gzipped else HELD_PLAIN):
         stored = np.empty(layout.voxel_bytes, np.uint8)
         filled = 0
@@ -97,7 +97,7 @@ def _read_voxels(stream: BufferedIOBase, layout: Layout, scratch: Path | None) -
         raise
 
 
-def _blocks(stream: BufferedIOBase, count: int) -> Iterator[bytes]:
+def _blocks(stream: BufferedReader, count: int) -> Iterator[bytes]:
     while count:
         if not (block := stream.read(min(count, _BLOCK))):
             raise EOFError
@@ -105,7 +105,7 @@ def _blocks(stream: BufferedIOBase, count: int) -> Iterator[bytes]:
         yield block
 
 
-def _read_rest(stream: BufferedIOBase, path: Path) -> bytes:
+def _read_rest(stream: BufferedReader, path: Path) -> bytes:
     rest = bytearray()
     while block := stream.read(_BLOCK):
         rest += block

@@ -62,10 +62,11 @@ def read_scan(source: Source, *, scratch: Path | None = None) -> Scan:
     restored = path is not None and is_marked(path)
     if isinstance(source, nibabel.Nifti1Pair) and not nifti_image.is_as_saved(source):
         layout, envelope, voxels = nifti_image.stored_form(source)
-        restored = restored or getattr(source.dataobj, "restored", False)
+        restored |= envelope.says_lossy or getattr(source.dataobj, "restored", False)
         return Scan(layout, envelope, voxels, path, ".nii", envelope.size + voxels.nbytes, restored)
     assert path is not None
     layout, envelope, voxels = nifti_file.read(path, scratch)
+    restored |= envelope.says_lossy
     files = existing_scan_files(path)
     size = sum(file.stat().st_size for file in files)
     return Scan(layout, envelope, voxels, path, split_name(files[0])[1] or ".nii", size, restored)

@@ -14,7 +14,6 @@ class Choice:
     mode: str
     reason: str = ""
     noise: Noise | None = None  # measured for every lossy mode
-    keep_zeros: bool = False
     ranks: tuple[int, ...] | None = None
 
 
@@ -32,7 +31,7 @@ def choose(scan: Scan, settings: Settings) -> Choice:
     if settings.mode == "lossy":
         verdict = recognise(scan)
         mode = "lossy" if verdict.noise else "lossless"
-        return Choice(mode, verdict.reason, verdict.noise, verdict.keep_zeros)
+        return Choice(mode, verdict.reason, verdict.noise)
     ranks = None if settings.ranks is None else _ranks_for(scan, settings.ranks)
     return Choice(settings.mode, noise=estimate_noise(scan), ranks=ranks)
 

@@ -10,7 +10,8 @@ several is the safe one. Each is taken in every volume, on a sample of the tissu
 - between volumes, from the second difference of that change.
 
 All three can read high in a lone volume, which is how SPM stores a run, and in a few echoes. With
-coarse voxels they always do, so such a scan needs a fourth estimate, from its air.
+coarse voxels they always do, so such a scan needs a fourth estimate, from its air. Ghosts and
+ringing make air both brighter and rougher, so only the darkest of it is measured.
 
 The codec spreads its error evenly, so the level is also held near the noise of:
 
@@ -51,6 +52,7 @@ _REGION_ALLOWANCE = 1.5
 _AIR_ALLOWANCE = 2.25
 _DIM_ALLOWANCE = 2.8  # these voxels may be air, which spreads less than the noise does
 _MIN_AIR = 500  # voxels
+_CLEAN_AIR = 0.125  # share of a coarse scan's air that ghosts and ringing are taken to spare
 _MAX_AIR_ZEROS = 0.15  # share of a neighbourhood
 _RAYLEIGH = math.sqrt(2 - math.pi / 2)  # the spread of air in a magnitude image, over the noise
 _CURVATURE = np.array([1.0, -2.0, 1.0]) / math.sqrt(6)  # unit norm, and blind to ramps
@@ -99,7 +101,7 @@ def estimate_noise(scan: Scan) -> Noise:
         spatial,
         temporal,
         between,
-        air=_air_noise(scan, tissue) if unlike else math.inf,
+        air=_air_noise(scan, tissue, _CLEAN_AIR if coarse else 1) if unlike else math.inf,
         needs_air=bool(coarse and unlike),
         quietest=_quietest(scan, _regions(centres, tissue.shape, scan.layout.voxel_size)),
         dim=_quietest(scan, dim[None]),
@@ -198,16 +200,22 @@ def _mean_volume(scan: Scan) -> np.ndarray:
     return mean
 
 
-def _air_noise(scan: Scan, tissue: np.ndarray) -> float:
+def _air_noise(scan: Scan, tissue: np.ndarray, share: float) -> float:
+    """From the darkest `share` of the air."""
     offsets, weights = _stencil(tissue.shape)
-    cells = offsets[:, None] + _interior_sample(~tissue, _NOISE_SAMPLE // 4)
-    values = scan.volumes[..., 0].ravel("F")[cells].astype(np.float64)
+    volume = scan.volumes[..., 0].ravel("F")
+    centres = _interior_sample(~tissue, _NOISE_SAMPLE // 4)
+    cells = offsets[:, None] + centres
+    values = volume[cells].astype(np.float64)
     # Cleared air has no noise, though a few zeros turn up in real air by chance.
     noisy = ((values == 0).mean(0) < _MAX_AIR_ZEROS) & (np.ptp(values, 0) > 0)
     clear = noisy & ~tissue.ravel("F")[cells].any(0)
-    if np.count_nonzero(clear) < _MIN_AIR:
+    if (count := np.count_nonzero(clear)) < _MIN_AIR:
         return math.inf
-    return _deviation(np.einsum("i,ij", weights, values[:, clear])) / _RAYLEIGH
+    # Darkness is judged further out, since voxels that are dark by chance also spread less.
+    around = volume.take(2 * offsets[offsets != 0, None] + centres[clear], mode="wrap")
+    darkest = around.sum(0, np.float64).argsort(kind="stable")[: max(int(share * count), _MIN_AIR)]
+    return _deviation(np.einsum("i,ij", weights, values[:, clear])[darkest]) / _RAYLEIGH
 
 
 def _interior_sample(mask: np.ndarray, count: int) -> np.ndarray:
