@@ -1,6 +1,7 @@
 """Reading gzip as `gzip -d` does: stray bytes after the last member do not spoil the file."""
 
 import io
+from gzip import BadGzipFile
 from typing import Any, BinaryIO
 
 from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor, IsalError
@@ -11,7 +12,7 @@ _MOST_STRAY = 512  # bytes: more may be a member whose start is damaged
 
 
 class Gunzip(io.RawIOBase):
-    """Raises EOFError if a member is cut short, and IsalError if one is damaged."""
+    """Raises EOFError if a member is cut short, and BadGzipFile if one is damaged."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -29,7 +30,11 @@ class Gunzip(io.RawIOBase):
                 self._member = IgzipDecompressor(DECOMP_GZIP)
             starved = not packed and self._member.needs_input
             packed = self._file.read(_BLOCK) if starved else packed
-            if content := self._member.decompress(packed, len(buffer)):
+            try:
+                content = self._member.decompress(packed, len(buffer))
+            except IsalError as error:  # type: ignore[misc]
+                raise BadGzipFile(error) from None
+            if content:
                 buffer[: len(content)] = content
                 return len(content)
             if starved and not packed and not self._member.eof:
@@ -43,5 +48,5 @@ class Gunzip(io.RawIOBase):
         if rest.startswith(MAGIC) and rest != MAGIC:
             return rest
         if len(rest.rstrip(b"\0")) > _MOST_STRAY or self._file.read(1):
-            raise IsalError("other data follows its gzip stream")
+            raise BadGzipFile("other data follows its gzip stream")
         return b""

@@ -3,11 +3,12 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from gzip import BadGzipFile
 from io import BufferedReader
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from isal.igzip_lib import IsalError
 
 from _appkit.errors import InputError
 from mri.filenames import existing_scan_files
@@ -49,7 +50,7 @@ def read_start(path: Path) -> bytes:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[BufferedReader]:
+def _open(path: Path) -> Iterator["BufferedReader[Any]"]:
     """Browsers unpack and pack files without renaming them, so the name is no guide to gzip."""
     with path.open("rb") as file:
         gzipped = file.peek().startswith(gunzip.MAGIC) and not path.name.lower().endswith(".img")
@@ -58,7 +59,7 @@ def _open(path: Path) -> Iterator[BufferedReader]:
                 yield stream
         except EOFError:
             raise InputError(f"{path} is truncated; copy or download it again") from None
-        except IsalError as error:
+        except BadGzipFile as error:
             raise InputError(f"{path} is damaged ({error}); copy or download it again") from None
 
 

@@ -3,7 +3,7 @@
 A wrong "lossless" costs bytes, and a wrong "lossy" may cost a result. So a scan must pass all of:
 
 1. Nothing declares it to be another kind: not its header, folder, name or sidecars.
-2. Its values are a scanner's: positive, not small, and not piled up at a ceiling.
+2. Its values are a scanner's: positive, varied, not small, and not piled up at a ceiling.
 3. Its tissue is a picture: brighter than its surroundings, and with no wraps.
 4. Its tissue has noise that can be measured.
 5. It shows one body in noisy air. This is what tells it from a quantitative map, and only a name
@@ -81,10 +81,12 @@ def _check_header(scan: Scan) -> str:
 def _check_values(scan: Scan, look: Appearance) -> str:
     if look.negative > _MAX_NEGATIVE or look.lowest < -_MAX_RINGING * look.bright:
         return "it has negative values, as phase, statistics, CT and overflowed integers do"
+    if look.flat > _MAX_FLAT:
+        return "it has flat regions, as labels and masks do"
     if look.bright < _MIN_BRIGHT:
         return "its values are small, as those of probability, statistical and other maps are"
     if look.highest < _MIN_HEADROOM * look.bright:
-        return "its values pile up at their maximum, as masks and probabilities do"
+        return "its values pile up at their maximum, as probabilities do"
     if scan.layout.intercept and look.lowest <= scan.layout.slope / 2:
         return "its zeros are not stored as zero, so they would not be kept"
     return ""
@@ -100,8 +102,6 @@ def _check_picture(look: Appearance) -> str:
 
 def _check_noise(scan: Scan, look: Appearance, noise: Noise) -> str:
     level = look.level / scan.layout.slope
-    if look.flat > _MAX_FLAT:
-        return "it has flat regions, as labels and masks do"
     if level > _SIGNAL_TO_NOISE[1] * noise.level or (
         look.whole_numbers and noise.level < _MIN_NOISE
     ):

@@ -42,7 +42,7 @@ def _sidecars(scan: Path) -> Iterator[tuple[Path, _Reader]]:
     """
     stem = split_name(scan)[0]
     *parts, suffix = stem.split("_")
-    kinds = {f"{suffix}.json": _read_metadata}
+    kinds: dict[str, _Reader] = {f"{suffix}.json": _read_metadata}
     if suffix.lower() == "asl":
         kinds["aslcontext.tsv"] = _read_asl_context
     entities = [part for part in parts if "-" in part]
