@@ -28,11 +28,11 @@ _MAX_NEGATIVE = 0.05  # share of voxels
 _MAX_RINGING = 0.2  # below zero, over the bright level, which interpolation may leave
 _MIN_HEADROOM = 1.02  # the highest value over the bright level: noise would reach further
 _MIN_CONTRAST = 1.3
-_MAX_JUMPS = 0.016
+_MAX_JUMPS = 0.025
 _MAX_FLAT = 0.4
 _SIGNAL_TO_NOISE = (3.0, 2000.0)  # of tissue
 _MIN_NOISE = 1.2  # stored levels: below this, rounding alone nearly uses up the allowed error
-_MIN_COHERENCE = 0.35
+_MIN_COHERENCE = 0.55
 _MIN_AIR = 0.07
 _AIR_GRAIN = (0.3, 0.68)  # Rayleigh noise has 0.5
 
