@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from accel.devices import Device, open_device
-from accel.errors import DeviceError
+from accel.errors import ConvergenceWarning, DeviceError
 from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from accel.streaming.incremental import IncrementalTucker
     from accel.tucker import Tucker
 
-__all__ = ["Device", "DeviceError", "IncrementalTucker", "Tucker", "open_device", "rhosvd"]
+__all__ = [
+    "ConvergenceWarning",
+    "Device",
+    "DeviceError",
+    "IncrementalTucker",
+    "Tucker",
+    "open_device",
+    "rhosvd",
+]
 
 __getattr__, __dir__ = lazy_exports(
     __name__, rhosvd="hosvd.decompose", IncrementalTucker="streaming.incremental", Tucker="tucker"

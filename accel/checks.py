@@ -19,30 +19,43 @@ def check_shape(shape: Sequence[int]) -> None:
         raise ValueError(f"axis {shape.index(0)} is empty in a tensor of shape {tuple(shape)}")
 
 
-def checked_ranks(ranks: int | Iterable[int], shape: Sequence[int]) -> tuple[int, ...]:
-    """One rank for each axis; a single number stands for all of them."""
+def checked_ranks(
+    ranks: int | Iterable[int | None], shape: Sequence[int]
+) -> tuple[int | None, ...]:
+    """One rank for each axis, or None to keep it; a single number stands for all of them."""
     listed: list[Any] = list(ranks) if np.iterable(ranks) else [np.asarray(ranks)[()]] * len(shape)
     if len(listed) != len(shape):
         raise ValueError(f"{len(listed)} ranks for a tensor with {len(shape)} axes; give one each")
     for axis, (rank, length) in enumerate(zip(listed, shape, strict=True)):
-        if not isinstance(rank, int | np.integer) or isinstance(rank, bool) or rank < 1:
+        if rank is None:
+            continue
+        if not is_count(rank):
             raise ValueError(f"the rank of axis {axis} must be a whole number from 1, not {rank}")
         if rank > length:
             raise ValueError(
                 f"rank {rank} is larger than axis {axis}, which has length {length}; "
                 f"use at most {length}"
             )
-    return tuple(int(rank) for rank in listed)
+    return tuple(None if rank is None else int(rank) for rank in listed)
 
 
-def working_type(dtype: np.dtype[Any]) -> type[np.floating]:
-    """The float type that holds every value of `dtype`, or comes nearest."""
-    if dtype.kind not in "biuf":
-        raise ValueError(f"a tensor must hold real numbers, not {dtype}")
-    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+def core_shape(ranks: Sequence[int | None], shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(rank or length for rank, length in zip(ranks, shape, strict=True))
 
 
-def finite_peak(array: Any) -> float:
+def is_count(number: Any) -> bool:
+    return isinstance(number, int | np.integer) and not isinstance(number, bool) and int(number) > 0
+
+
+def working_type(dtype: np.dtype[Any]) -> type[np.inexact]:
+    """The float or complex type that holds every value of `dtype`, or comes nearest."""
+    if dtype.kind not in "biufc":
+        raise ValueError(f"a tensor must hold numbers, not {dtype}")
+    narrow, wide = (np.complex64, np.complex128) if dtype.kind == "c" else (np.float32, np.float64)
+    return narrow if np.can_cast(dtype, narrow) else wide
+
+
+def finite_peak(array: Any, name: str = "the tensor", remedy: str = "replace them first") -> float:
     """The largest magnitude in an array, which must hold no NaN or infinity."""
     peak, bad = 0.0, 0
     for box in boxes(panel_edges(array, None, STORED_PANEL_ELEMENTS)):
@@ -51,5 +64,5 @@ def finite_peak(array: Any) -> float:
         peak = max(peak, float(magnitudes.max()))
     if bad:
         plural = "value" if bad == 1 else "values"
-        raise ValueError(f"the tensor holds {bad} NaN or infinite {plural}; replace them first")
+        raise ValueError(f"{name} holds {bad} NaN or infinite {plural}; {remedy}")
     return peak

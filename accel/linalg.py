@@ -1,24 +1,30 @@
 """The small factorisations, on the host."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.floating]
+Array = NDArray[Any]
 
 _RESOLVED = 1e-13  # eigenvalues under this share of the largest are LAPACK's rounding
 
 
+def widened(array: Array) -> Array:
+    """In double precision, real or complex."""
+    return np.asarray(array, np.promote_types(array.dtype, np.float64))
+
+
 def gram_eigenvectors(gram: Array) -> tuple[Array, Array]:
-    """Eigenvalues, largest first, and eigenvectors of a Gram matrix, in float64.
+    """Eigenvalues, largest first, and eigenvectors of a Gram matrix, in double precision.
 
     Rows that shrink by many orders of magnitude keep their small eigenvalues: such a matrix is
     scaled to a unit diagonal and factored, and the SVD of the factor has twice the digits.
     """
-    matrix = np.asarray(gram, dtype=np.float64)
-    diagonal = matrix.diagonal()
-    if gram.dtype == np.float64 and (diagonal[diagonal > 0] < _RESOLVED * diagonal.max()).any():
+    matrix = widened(gram)
+    diagonal = matrix.diagonal().real
+    if gram.dtype == matrix.dtype and (diagonal[diagonal > 0] < _RESOLVED * diagonal.max()).any():
         scale = np.sqrt(diagonal.clip(diagonal[diagonal > 0].min()))[:, None]
         values, vectors = np.linalg.eigh(matrix / scale / scale.T)
         vectors, singular, _ = np.linalg.svd(scale * vectors * np.sqrt(values.clip(0)))
@@ -29,13 +35,13 @@ def gram_eigenvectors(gram: Array) -> tuple[Array, Array]:
 
 def orthonormal_columns(matrix: Array) -> Array:
     """Q of a QR. For float32, one or two Cholesky factors in float64 are faster, and mostly do."""
-    if matrix.dtype == np.float32:
-        q = matrix.astype(np.float64)
-        gram = q.T @ q
+    q = widened(matrix)
+    if q.dtype != matrix.dtype:
+        gram = q.conj().T @ q
         with suppress(np.linalg.LinAlgError):
             for _ in range(2):
-                q = q @ np.linalg.inv(np.linalg.cholesky(gram)).T
-                gram = q.T @ q
+                q = q @ np.linalg.inv(np.linalg.cholesky(gram)).conj().T
+                gram = q.conj().T @ q
                 if abs(gram - np.eye(len(gram))).max() < 1e-8:
-                    return q.astype(np.float32)
+                    return q.astype(matrix.dtype)
     return np.linalg.qr(matrix)[0]

@@ -5,12 +5,14 @@ from __future__ import annotations  # a PYNQ-Z2 has NumPy 1.21, which cannot sub
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise, product
 from math import prod
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 STORED_PANEL_ELEMENTS = 1 << 23  # read at a time
+MASKED = "the tensor has masked values; fill them, or fit the others with accel.complete"
 
 Box = tuple[slice, ...]
 
@@ -23,16 +25,25 @@ def is_stored(array: Any) -> bool:
 def read(array: Any, box: Box | None = None) -> Any:
     """A box of an array, or all of it, in memory."""
     piece = array[... if box is None else box]
-    if hasattr(piece, "compute"):  # Dask's own conversion would drop a mask
-        piece = piece.compute()
     return unmasked(piece) if is_stored(array) else piece
 
 
 def unmasked(array: Any) -> NDArray[Any]:
     """`np.asarray`, which alone would take the values that a mask hides for data."""
+    array = with_masks(array)
     if np.ma.is_masked(array):
-        raise ValueError("the tensor has masked values; fill them first")
+        raise ValueError(MASKED)
     return np.asarray(array)
+
+
+def with_masks(array: Any) -> NDArray[Any]:
+    """An array that keeps the masks of a netCDF variable, or of the slices in a list."""
+    is_list = isinstance(array, Sequence) and not isinstance(array, str | memoryview)
+    if is_list and not all(issubclass(kind, Number) for kind in set(map(type, array))):
+        slices = [with_masks(part) for part in array]
+        return np.ma.stack(slices) if any(map(np.ma.is_masked, slices)) else np.asarray(slices)
+    # Dask's own conversion would drop a mask.
+    return np.asanyarray(array.compute() if hasattr(array, "compute") else array)
 
 
 def chunk_edges(array: Any) -> list[Sequence[int]]:

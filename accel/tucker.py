@@ -1,8 +1,17 @@
 """The result of a decomposition."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from accel.engines.arrays import multiply_mode
+from accel.inputs import host_array, is_torch
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_LONGEST_DENSE_IDENTITY = 4096
 
 
 class Tucker(tuple[Any, list[Any]]):
@@ -12,6 +21,7 @@ class Tucker(tuple[Any, list[Any]]):
     """
 
     error: float
+    _identities: tuple[Any, ...] = ()  # factors that `to_tensor` need not multiply by
 
     def __new__(cls, core: Any, factors: list[Any], error: float) -> "Tucker":
         self = super().__new__(cls, (core, factors))
@@ -44,6 +54,51 @@ class Tucker(tuple[Any, list[Any]]):
     def to_tensor(self) -> Any:
         """The full tensor that the decomposition stands for."""
         tensor = self.core
-        for mode in reversed(range(len(self.factors))):
-            tensor = multiply_mode(tensor, self.factors[mode].T, mode)
-        return tensor
+        for mode, factor in reversed(list(enumerate(self.factors))):
+            if not any(factor is identity for identity in self._identities):
+                tensor = multiply_mode(tensor, factor.T, mode)
+        return tensor * 1 if tensor is self.core else tensor
+
+
+def assemble(core: Any, factors: Mapping[int, Any], error: float) -> Tucker:
+    """A Tucker with its signs fixed, in place. A mode without a factor gets the identity."""
+    for mode, factor in factors.items():
+        signs = _signs(host_array(factor))
+        signs = core.new_tensor(signs) if is_torch(core) else signs
+        factor *= signs.conj()
+        core *= signs.reshape(-1, *[1] * (core.ndim - 1 - mode))
+    kept = {mode: _identity(core, mode) for mode in range(core.ndim) if mode not in factors}
+    result = Tucker(core, [{**factors, **kept}[mode] for mode in range(core.ndim)], error)
+    result._identities = tuple(kept.values())
+    return result
+
+
+def _signs(factor: NDArray[Any]) -> NDArray[Any]:
+    """The sign, or the phase, of each column's weighted sum."""
+    sums = _sign_weights(len(factor)) @ factor
+    sums[sums == 0] = 1
+    return (sums / abs(sums)).astype(factor.dtype)
+
+
+@lru_cache(16)
+def _sign_weights(length: int) -> NDArray[np.float32]:
+    """Positive, and without a pattern. Symmetric data has columns whose plain sum is zero and whose
+    largest entries tie, so that rounding would decide a rule that rested on either."""
+    return (np.arange(1.0, length + 1) ** 2 * _GOLDEN_RATIO % 1).astype(np.float32)
+
+
+def _identity(core: Any, mode: int) -> Any:
+    """A long one takes memory in proportion to its length, and not to the square."""
+    length = core.shape[mode]
+    if is_torch(core):
+        import torch
+
+        ones = core.new_ones(length)
+        if length <= _LONGEST_DENSE_IDENTITY:
+            return ones.diag()
+        indices = torch.arange(length, device=core.device).expand(2, length)
+        return torch.sparse_coo_tensor(indices, ones, check_invariants=False)
+    line = np.zeros(2 * length - 1, core.dtype)
+    line[length - 1] = 1
+    identity = np.lib.stride_tricks.sliding_window_view(line, length)[::-1]
+    return identity.copy() if length <= _LONGEST_DENSE_IDENTITY else identity

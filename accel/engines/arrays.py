@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
-from accel.engines.protocol import Tensor, resized
+from accel.engines.protocol import Tensor, Traits, resized
+
+SUM_LENGTH = 1024  # terms that are added in the working type
 
 
 def around(tensor: Tensor, mode: int) -> Tensor:
@@ -28,35 +30,18 @@ class ArrayEngine:
     """The volume-sized operations of an engine whose tensors are arrays of the library `xp`."""
 
     xp: Any
+    traits: Traits
     block_elements: int  # the most that one temporary should hold
 
     def mode_product(self, tensor: Tensor, factor: Tensor, mode: int) -> Tensor:
         return multiply_mode(tensor, factor, mode)
 
-    def contract(self, left: Tensor, right: Tensor, mode: int) -> Tensor:
-        a, b = around(left, mode), around(right, mode)
-        before, length, after = a.shape
-        if after == 1:
-            return a[:, :, 0].T @ b[:, :, 0]
-        if before == 1:
-            return a[0] @ b[0].T
-        total = 0
-        for part in self._spans(before, length * after):
-            if left is right:
-                rows = _unfolded(a[part])
-                total += rows @ rows.T  # NumPy sees the symmetry, and does half the work
-            elif after < b.shape[1]:
-                total += _unfolded(a[part]) @ _unfolded(b[part]).T
-            else:  # a product for each slice is smaller than a transposed copy
-                total += (a[part] @ b[part].swapaxes(1, 2)).sum(0)
-        return total
-
     def squared_norm(self, tensor: Tensor) -> Tensor:
         # Short sums, added in float64: one long float32 sum would drop the small terms.
         flat = tensor.reshape(-1)
-        split = len(flat) - len(flat) % _SUM_LENGTH
-        rows, rest = flat[:split].reshape(-1, _SUM_LENGTH), flat[split:]
-        return self.row_energies(rows).sum(dtype=self.xp.float64) + rest @ rest
+        split = len(flat) - len(flat) % SUM_LENGTH
+        total = self.row_energies(flat[:split].reshape(-1, SUM_LENGTH)).sum(dtype=self.xp.float64)
+        return total + self.row_energies(flat[None, split:])[0] if split < len(flat) else total
 
     def squared_residual(
         self, tensor: Tensor, reduced: Tensor, factor: Tensor, mode: int
@@ -72,21 +57,23 @@ class ArrayEngine:
     ) -> Iterator[Tensor]:
         """The residual, sign aside, as (before, length, after) blocks in the order of fibres."""
         full, small = around(tensor, mode), around(reduced, mode)
-        before, length, after = full.shape
-        for rows in self._spans(before, length * after):
-            for columns in self._spans(after, length):
-                block = multiply_mode(small[rows, :, columns], factor.T, 1)
-                block -= full[rows, :, columns]
-                yield block
+        for block in self._blocks(full, full.shape[1]):
+            residual = multiply_mode(small[block], factor.T, 1)
+            residual -= full[block]
+            yield residual
+
+    def _blocks(self, view: Tensor, each: int) -> Iterator[tuple[slice, ...]]:
+        """Boxes of whole fibres of a (before, length, after) view, counting `each` for a fibre."""
+        before, _, after = view.shape
+        for rows in self._spans(before, each * after):
+            for columns in self._spans(after, each):
+                yield rows, slice(None), columns
 
     def _spans(self, count: int, elements_each: int) -> list[slice]:
         step = max(1, self.block_elements // elements_each)
         return [slice(start, start + step) for start in range(0, count, step)]
 
 
-_SUM_LENGTH = 1024
-
-
-def _unfolded(block: Tensor) -> Tensor:
+def unfolded(block: Tensor) -> Tensor:
     """(before, length, after) as (length, before * after)."""
     return block.swapaxes(0, 1).reshape(block.shape[1], -1)

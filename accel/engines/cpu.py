@@ -1,17 +1,19 @@
 """The NumPy engine."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.engines.arrays import ArrayEngine, around
+from accel.engines.arrays import ArrayEngine, around, unfolded
 from accel.engines.device import Device
 from accel.engines.protocol import Traits, resized
 from accel.linalg import gram_eigenvectors, orthonormal_columns
 
-Array = NDArray[np.floating]
+Array = NDArray[Any]
 
 _THIN_SLICE = 8  # with fewer columns, as of colours, slices multiply faster joined than one by one
 
@@ -20,7 +22,7 @@ class NumpyEngine(ArrayEngine):
     xp = np
     block_elements = 1 << 19  # 2 MB of float32, which stays in cache
 
-    def __init__(self, dtype: type[np.floating]) -> None:
+    def __init__(self, dtype: type[Any]) -> None:
         self.traits = Traits(
             dtype, float(np.finfo(dtype).eps), in_place=True, eigen_cost=25.0, qr_cost=30.0
         )
@@ -42,6 +44,22 @@ class NumpyEngine(ArrayEngine):
             product[part] = rows.reshape(-1, after, factor.shape[1]).swapaxes(1, 2)
         return product.reshape(resized(tensor.shape, mode, factor.shape[1]))
 
+    def contract(self, left: Array, right: Array, mode: int) -> Array:
+        a, b = around(left, mode), around(right, mode)
+        before, length, after = a.shape
+        if 1 in (before, after) and a.dtype.kind == "f":  # so that neither side is copied
+            return unfolded(a) @ unfolded(b).T
+        total: Any = 0
+        for block in self._blocks(a, length):
+            if left is right:
+                rows = unfolded(a[block])
+                total += rows @ rows.conj().T  # if real, NumPy sees the symmetry and does half
+            elif after < b.shape[1]:
+                total += unfolded(a[block]) @ unfolded(b[block]).conj().T
+            else:  # a product for each slice is smaller than a transposed copy
+                total += (a[block] @ b[block].conj().swapaxes(1, 2)).sum(0)
+        return total
+
     def squared_norm(self, tensor: Array) -> Array:
         return super().squared_norm(tensor.ravel("K"))  # a sample may be a transposed view
 
@@ -59,6 +77,8 @@ class NumpyEngine(ArrayEngine):
         return values, self.upload(vectors[:, :count])
 
     def row_energies(self, matrix: Array) -> Array:
+        if matrix.dtype.kind == "c":
+            matrix = np.ascontiguousarray(matrix).view(matrix.real.dtype)
         if matrix.shape[1] < 128:
             return np.einsum("ij,ij->i", matrix, matrix)
         return (matrix[:, None, :] @ matrix[:, :, None]).ravel()  # a BLAS dot for each row
@@ -67,7 +87,8 @@ class NumpyEngine(ArrayEngine):
         view = around(tensor, mode)
         if view.shape[2] == 1:
             return self.row_energies(view[:, :, 0])
-        return np.einsum("ijk,ijk->ik", view, view).ravel()
+        parts = (view.real, view.imag) if view.dtype.kind == "c" else (view,)
+        return reduce(np.add, (np.einsum("ijk,ijk->ik", part, part) for part in parts)).ravel()
 
     def residual_energies(self, tensor: Array, reduced: Array, factor: Array, mode: int) -> Array:
         blocks = self._residual_blocks(tensor, reduced, factor, mode)
@@ -89,11 +110,11 @@ class NumpyEngine(ArrayEngine):
 class Cpu(Device):
     name = "cpu"
 
-    def engine(self, dtype: type[np.floating]) -> nullcontext[NumpyEngine]:
-        return nullcontext(_ENGINES[dtype])
+    def engine(self, dtype: type[Any]) -> nullcontext[NumpyEngine]:
+        return nullcontext(_engine(dtype))
 
 
-_ENGINES: dict[type, NumpyEngine] = {kind: NumpyEngine(kind) for kind in (np.float32, np.float64)}
+_engine: Callable[[type], NumpyEngine] = cache(NumpyEngine)
 
 
 def open_cpu(name: str, bitstream: None) -> Cpu:

@@ -19,7 +19,7 @@ class Device(ABC):
     name: str
 
     @abstractmethod
-    def engine(self, dtype: type[np.floating]) -> AbstractContextManager[Engine]:
+    def engine(self, dtype: type[np.inexact]) -> AbstractContextManager[Engine]:
         """An engine for one decomposition, in `dtype` or the nearest that the device has.
 
         Leaving the context frees all that the engine holds on the device.

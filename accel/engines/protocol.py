@@ -19,10 +19,10 @@ Tensor = Any
 class Traits:
     """What the algorithm needs to know of an engine to choose a route."""
 
-    dtype: type[np.floating]  # of downloaded arrays
+    dtype: type[Any]  # of downloaded arrays
     roundoff: float  # relative error of one stored result
     exact_gram: bool = False  # Gram matrices are exact sums, however coarse a stored result is
-    in_place: bool = False  # works in host memory, so uploading another type or layout is a copy
+    in_place: bool = False  # a Sampler, in host memory: uploading another type or layout is a copy
     max_elements: int | None = None  # a larger input is passed through in panels
     max_eigen_size: int | None = None  # the largest matrix that `eigenvectors` takes
     eigen_cost: float = 100.0  # an n x n eigenproblem takes as long as this many n³ multiply-adds
@@ -34,7 +34,7 @@ class Engine(Protocol):
     def traits(self) -> Traits: ...
 
     def upload(self, array: Any) -> Tensor:
-        """Take an array of any real type and any strides."""
+        """Take an array of any type and any strides."""
 
     def download(self, tensor: Tensor) -> NDArray[np.floating]:
         """Wait for a result, and return it as a host array."""
@@ -43,10 +43,10 @@ class Engine(Protocol):
         """tensor ×_mode factorᵀ: a factor of (I, R) takes that mode's length from I to R."""
 
     def contract(self, left: Tensor, right: Tensor, mode: int) -> Tensor:
-        """Sum left * right over all modes but one: (left.shape[mode], right.shape[mode])."""
+        """Sum left * conj(right) over the other modes: (left.shape[mode], right.shape[mode])."""
 
     def squared_norm(self, tensor: Tensor) -> Tensor:
-        """The sum of squares, as a tensor of one element. Not finite if an entry is not."""
+        """‖tensor‖², as a tensor of one element. Not finite if an entry is not."""
 
     def squared_residual(
         self, tensor: Tensor, reduced: Tensor, factor: Tensor, mode: int
@@ -89,6 +89,11 @@ class Sampler(Protocol):
 def on_host(engine: Engine, tensor: Tensor) -> NDArray[np.floating]:
     """Download a tensor, unless it is a host array already."""
     return tensor if isinstance(tensor, np.ndarray) else engine.download(tensor)
+
+
+def conjugate(engine: Engine, tensor: Tensor) -> Tensor:
+    """Only engines whose tensors are arrays take complex values."""
+    return tensor.conj() if issubclass(engine.traits.dtype, np.complexfloating) else tensor
 
 
 def resized(shape: Sequence[int], mode: int, length: int) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from accel.engines.device import Device
 from accel.engines.protocol import Engine
+from accel.errors import DeviceError
 from accel.fpga.driver import Driver
 from accel.fpga.session import Session
 
@@ -30,7 +31,9 @@ class FpgaDevice(Device):
         self.last_session: Session | None = None  # for what it counted
 
     @contextmanager
-    def engine(self, dtype: type[np.floating]) -> Iterator[Engine]:
+    def engine(self, dtype: type[np.inexact]) -> Iterator[Engine]:
+        if issubclass(dtype, np.complexfloating):
+            raise DeviceError(f"the device {self.name} takes no complex values; use cpu or cuda")
         with self._turn(), closing(Session(self.driver)) as session:
             self.driver.check_core()
             self.last_session = session

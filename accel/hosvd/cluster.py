@@ -12,6 +12,7 @@ from distributed import get_client
 from accel.engines.protocol import Engine, Tensor, resized
 from accel.hosvd import panels
 from accel.hosvd.operand import Operand, Resident
+from accel.linalg import widened
 from accel.storage import unmasked
 
 _FAN_IN = 8  # partial sums added by one task
@@ -44,7 +45,7 @@ class Distributed(panels.Paneled):
         return float(_added(tasks).compute()[0])
 
     def _sum(self, mode: int, term: Callable[[Resident], Tensor]) -> Tensor:
-        _, tasks = self._visit(mode, lambda panel: (term(panel).astype(np.float64),))
+        _, tasks = self._visit(mode, lambda panel: (widened(term(panel)),))
         energy, total = _added(tasks).compute()
         self._learn_energy(energy)
         return self.engine.upload(total)

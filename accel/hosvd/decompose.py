@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from accel.checks import check_shape, checked_ranks, finite_peak, working_type
-from accel.devices import Device, open_device
+from accel.checks import check_shape, checked_ranks, core_shape, finite_peak
+from accel.devices import Device
 from accel.engines.protocol import Engine, on_host
-from accel.hosvd import tolerance, truncation
+from accel.hosvd import refinement, tolerance
 from accel.hosvd.operand import Operand, OutOfRange
 from accel.hosvd.panels import Paneled, load
-from accel.storage import is_stored, scaled, unmasked
-from accel.tucker import Tucker
+from accel.hosvd.truncation import Decomposition, Ranks, by_kronecker_sketch, truncate
+from accel.inputs import admit, is_sparse, is_torch, unscaled
+from accel.storage import is_stored, unmasked
+from accel.tucker import Tucker, assemble
 
 # A smaller tolerance is worked in float64, where the device has it. For a tensor in storage that
 # comes sooner, so that one Gram matrix can give the rank and nothing is read a fourth time.
@@ -25,9 +27,10 @@ _FLOOR_MARGIN = 2  # a tolerance must be this many times the part set aside for 
 def rhosvd(
     x: Any,
     /,
-    ranks: int | Iterable[int] | None = None,
+    ranks: int | Iterable[int | None] | None = None,
     *,
     tol: float | None = None,
+    refine: bool = False,
     seed: int | np.random.Generator | None = 0,
     method: Literal["auto", "kronecker"] = "auto",
     power_steps: int | None = None,
@@ -36,10 +39,12 @@ def rhosvd(
     """Tucker decomposition by randomized HOSVD.
 
     Args:
-        x: A real tensor with two or more axes: a NumPy array or memory map, a torch tensor, or a
-            Dask, Zarr or HDF5 array. It is neither changed nor copied whole.
-        ranks: The core's length along each axis, or one number for all.
+        x: A real or complex tensor with two or more axes: a NumPy array or memory map, a torch
+            tensor, or a Dask, Zarr or HDF5 array. It is neither changed nor copied whole.
+        ranks: The core's length along each axis, or one number for all. None keeps an axis as it
+            is, with the identity as its factor.
         tol: Instead of ranks, a relative error in the Frobenius norm that is not exceeded.
+        refine: Lower the error further by higher-order orthogonal iteration, until it settles.
         seed: The same seed gives the same result; None draws a fresh one.
         method: "auto" picks the fastest accurate route for each axis. "kronecker" is Algorithm 1
             of doi:10.1007/s11227-025-07049-5, and needs ranks.
@@ -49,10 +54,9 @@ def rhosvd(
     Returns:
         `(core, factors)`, with the relative error as `.error`. They are torch tensors if `x` is.
     """
-    is_torch = _is_torch(x)
-    if not is_torch and not is_stored(x):
-        if hasattr(x, "nnz"):
-            raise ValueError("the tensor is sparse; pass a dense array")
+    if is_sparse(x):
+        raise ValueError("the tensor is sparse; pass a dense array")
+    if not is_torch(x) and not is_stored(x):
         x = unmasked(x)
     check_shape(x.shape)
     if (ranks is None) == (tol is None):
@@ -62,16 +66,12 @@ def rhosvd(
     _check_method(method, tol, power_steps)
     wanted = None if ranks is None else checked_ranks(ranks, x.shape)
 
-    if is_torch:
-        from accel.engines import cuda
-
-        source, dtype, device = cuda.admit(x, device)
-    else:
-        source, dtype = x, working_type(x.dtype)
+    given = admit(x, device)
+    source, dtype = given.source, given.dtype
     if tol is not None and tol < (
         _STORED_FLOAT32_TOLERANCE if is_stored(x) else _FLOAT32_TOLERANCE
     ):
-        dtype = np.float64
+        dtype = np.promote_types(dtype, np.float64).type
 
     # A Fortran-ordered tensor is the C-ordered one with its axes reversed.
     flip = isinstance(source, np.ndarray) and _is_fortran_like(source)
@@ -79,28 +79,21 @@ def rhosvd(
     order = range(len(x.shape))[::direction]
     rng = np.random.default_rng(seed)
 
-    def run(operand: Operand) -> truncation.Decomposition:
+    def run(operand: Operand) -> Decomposition:
         if wanted is None:
-            return _within(operand, float(tol or 0), order, rng)
-        if method == "kronecker":
+            state = _within(operand, float(tol or 0), order, rng)
+        elif method == "kronecker":
             steps = 1 if power_steps is None else power_steps
-            return truncation.by_kronecker_sketch(operand, wanted[::direction], steps, rng)
-        return truncation.to_ranks(operand, wanted[::direction], order, rng)
+            state = by_kronecker_sketch(operand, wanted[::direction], steps, rng)
+        else:
+            state = truncate(Decomposition(operand), wanted[::direction], order, rng)
+        return refinement.refine(state, order, rng) if refine else state
 
-    with (
-        open_device("cpu" if device is None else device).engine(dtype) as engine,
-        np.errstate(all="ignore"),
-    ):
+    with given.device.engine(dtype) as engine, np.errstate(all="ignore"):
         smallest = (wanted or (1,) * len(x.shape))[::direction]
         core, factors, error = _decompose(engine, source.T if flip else source, run, smallest)
-    core, factors = core.T if flip else core, factors[::direction]
-    if is_torch:
-        core, *factors = (cuda.beside(x, part) for part in (core, *factors))
-    return Tucker(core, factors, error)
-
-
-def _is_torch(x: Any) -> bool:
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+    factors = {order[mode]: given.returned(factor) for mode, factor in factors.items()}
+    return assemble(given.returned(core.T if flip else core), factors, error)
 
 
 def _check_method(method: str, tol: float | None, power_steps: int | None) -> None:
@@ -117,9 +110,7 @@ def _is_fortran_like(array: np.ndarray) -> bool:
     return len(strides) > 1 and strides[0] < strides[-1]
 
 
-def _within(
-    operand: Operand, tol: float, order: range, rng: np.random.Generator
-) -> truncation.Decomposition:
+def _within(operand: Operand, tol: float, order: range, rng: np.random.Generator) -> Decomposition:
     floor = _FLOOR_MARGIN * tolerance.TOLERANCE_ROUNDOFFS * operand.engine.traits.roundoff
     floor = float(f"{floor:.2g}")  # the very number that the message offers
     if tol < floor:
@@ -131,30 +122,36 @@ def _within(
 
 
 def _decompose(
-    engine: Engine,
-    source: Any,
-    run: Callable[[Operand], truncation.Decomposition],
-    zero_ranks: tuple[int, ...],
-) -> tuple[Any, list[Any], float]:
+    engine: Engine, source: Any, run: Callable[[Operand], Decomposition], zero_ranks: Ranks
+) -> tuple[Any, dict[int, Any], float]:
     """Run on the tensor as it is or, if its squares leave the range of floats, rescaled."""
-    exponent = 0
+    exponent, dtype = 0, engine.traits.dtype
     try:
-        state = run(_operand(engine, source))
+        state = _finished(run(_operand(engine, source)))
     except OutOfRange:
-        peak = finite_peak(source)
+        peak = finite_peak(source, remedy="replace them, or leave NaN to accel.complete")
         if peak == 0:
-            pairs = zip(source.shape, zero_ranks, strict=True)
-            dtype = engine.traits.dtype
-            return np.zeros(zero_ranks, dtype), [np.eye(*pair, dtype=dtype) for pair in pairs], 0.0
+            pairs = enumerate(zip(source.shape, zero_ranks, strict=True))
+            axes = {
+                mode: np.eye(length, rank, dtype=dtype) for mode, (length, rank) in pairs if rank
+            }
+            return np.zeros(core_shape(zero_ranks, source.shape), dtype), axes, 0.0
         exponent = frexp(peak)[1]
-        state = run(Paneled(engine, source, exponent=-exponent))
-    core = state.operand.whole()
-    factors = [state.factors[mode] for mode in range(len(source.shape))]
-    if not _is_torch(source):
-        core, *factors = (on_host(engine, part) for part in (core, *factors))
-    if exponent:
-        core, factors = _unscaled(core, factors, exponent)
-    return core, factors, state.error
+        state = _finished(run(Paneled(engine, source, exponent=-exponent)))
+    parts = [state.operand.whole(), *state.factors.values()]
+    if not is_torch(source):
+        parts = [on_host(engine, part) for part in parts]
+    core, *factors = unscaled(parts, exponent) if exponent else parts
+    return core, dict(zip(state.factors, factors, strict=True)), state.error
+
+
+def _finished(state: Decomposition) -> Decomposition:
+    """If every axis was kept, a product with the identity checks, converts and copies the input."""
+    if not state.factors:
+        whole = state.operand
+        mode = int(np.argmin(whole.shape))
+        state.operand = whole.product(state.engine.upload(np.eye(whole.shape[mode])), mode)
+    return state
 
 
 def _operand(engine: Engine, source: Any) -> Operand:
@@ -164,16 +161,3 @@ def _operand(engine: Engine, source: Any) -> Operand:
         if cluster.has_client():
             return cluster.load(engine, source)
     return load(engine, source)
-
-
-def _unscaled(core: Any, factors: list[Any], exponent: int) -> tuple[Any, list[Any]]:
-    """Undo the rescaling, in float64 if the core is beyond float32's full precision."""
-    top = exponent + frexp(float(abs(core).max()))[1]
-    if top > np.finfo(np.float64).maxexp:
-        raise ValueError("the core of this tensor is too large for float64; scale the tensor down")
-    if not -100 < top <= np.finfo(np.float32).maxexp:
-        core, *factors = (
-            part.astype(np.float64) if isinstance(part, np.ndarray) else part.double()
-            for part in (core, *factors)
-        )
-    return scaled(core, exponent), factors

@@ -5,16 +5,17 @@ from math import sqrt
 
 import numpy as np
 
-from accel.engines.protocol import Tensor
-from accel.hosvd.operand import Array, Operand, total
+from accel.engines.protocol import Engine, Tensor
+from accel.hosvd.operand import Array, Operand, Samplable, total
 from accel.hosvd.tall import strongest_mixes
+from accel.linalg import widened
 
 POWER_STEPS, GRAM_STEPS = 2, 4  # in one round
 _ROUNDS = 6
 # Shares of the loss still to gain, below which a round was the last. Both leave about 1% of error.
 _POWER_GAIN, _GRAM_GAIN = 0.022, 0.003
 _DROWNED_ROUNDOFFS = 16  # squaring loses a direction with less of the energy than this
-_ROUNDING_GAIN = 256  # squared roundoffs; a direction that gains less has only been rounded anew
+ROUNDING_GAIN = 256  # squared roundoffs; a direction that gains less has only been rounded anew
 _SLOWEST_RATE = 0.95
 _WIDEST = 0.7  # of the mode's length; past that a sketch is nearly a copy
 _EXACT_WIDTH = 0.4  # of a Gram matrix's side; past that its eigenvectors cost less than a round
@@ -23,6 +24,16 @@ _EXACT_WIDTH = 0.4  # of a Gram matrix's side; past that its eigenvectors cost l
 def gaussian(operand: Operand, mode: int, width: int, rng: np.random.Generator) -> Tensor:
     length = operand.shape[mode]
     return operand.engine.upload(rng.standard_normal((length, width), np.float32) * length**-0.5)
+
+
+def with_more_columns(
+    engine: Engine, basis: Tensor, width: int, rng: np.random.Generator
+) -> Tensor:
+    length, known = basis.shape
+    if width <= known:
+        return basis
+    fresh = rng.standard_normal((length, width - known), np.float32)
+    return engine.orthonormalise(engine.upload(np.hstack([engine.download(basis), fresh])))
 
 
 def power_steps(operand: Operand, mode: int, basis: Tensor, steps: int) -> Tensor:
@@ -64,6 +75,7 @@ class Iteration:
 
     def _from_fibres(self, basis: Tensor) -> tuple[Tensor, float]:
         """A basis as wide as `basis`, and the share of the energy that lies past the rank."""
+        assert isinstance(self.operand, Samplable)
         values, mixes = strongest_mixes(self.operand, self.mode, basis.shape[1])
         found = self.operand.engine.orthonormalise(np.hstack([mixes, basis[:, len(values) :]]))
         return found, total(values[self.rank :]) / (self.operand.energy or 1.0)
@@ -88,7 +100,7 @@ class Iteration:
             is_dear = operand.can_sample and width > _EXACT_WIDTH * self._side
             if is_dear and self._is_resolved(1 - total(strengths)):
                 return self._exactly(basis, gram, width)
-            basis = self._widened(basis, width)
+            basis = with_more_columns(engine, basis, width, self.rng)
         return basis
 
     @property
@@ -103,10 +115,10 @@ class Iteration:
     def _measure(self, basis: Tensor, image: Tensor) -> tuple[Array, Array]:
         """Each column's share of the energy, and the squared part of its image outside `basis`."""
         operand = self.operand
-        q, image = (operand.engine.download(part).astype(np.float64) for part in (basis, image))
-        image /= operand.energy or 1.0
-        inside = q.T @ image
-        return inside.diagonal(), np.square(image - q @ inside).sum(axis=0)
+        q, image = (widened(operand.engine.download(part)) for part in (basis, image))
+        image = image / (operand.energy or 1.0)
+        inside = q.conj().T @ image
+        return inside.diagonal().real, np.square(abs(image - q @ inside)).sum(axis=0)
 
     def _gain(self, strengths: Array, escapes: Array) -> float:
         """About how much of the loss the last step, and later ones, win back."""
@@ -120,7 +132,7 @@ class Iteration:
             floor = max(floor, edge * tail / max(1, length - self.rank))
         real = np.flatnonzero(strengths[: self.rank] > floor)
         gains = escapes[real] / strengths[real]
-        gains[gains < _ROUNDING_GAIN * operand.engine.traits.roundoff**2] = 0
+        gains[gains < ROUNDING_GAIN * operand.engine.traits.roundoff**2] = 0
         # Later steps gain less by this factor each, so the sum of them all is a geometric series.
         rates = np.minimum((strengths.min() / strengths[real]) ** 2, _SLOWEST_RATE)
         return total(gains / (1 - rates)) / max(tail + self.lost / (operand.energy or 1.0), floor)
@@ -129,13 +141,6 @@ class Iteration:
         length = self.operand.shape[self.mode]
         limit = self.operand.engine.traits.max_eigen_size or length
         return max(width, min(2 * width, int(_WIDEST * length), self._side, limit))
-
-    def _widened(self, basis: Tensor, width: int) -> Tensor:
-        engine, (length, known) = self.operand.engine, basis.shape
-        if width == known:
-            return basis
-        fresh = self.rng.standard_normal((length, width - known), np.float32)
-        return engine.orthonormalise(engine.upload(np.hstack([engine.download(basis), fresh])))
 
     def _exactly(self, basis: Tensor, gram: Tensor | None, wider: int) -> Tensor:
         """Eigenvectors need no more spare columns, but a sample reports a close call by them."""

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.engines.protocol import Engine, Sampler, Tensor
+from accel.engines.protocol import Engine, Sampler, Tensor, conjugate
 
 Array = NDArray[np.floating]
 
@@ -27,7 +27,7 @@ class OutOfRange(Exception):
 class Operand(ABC):
     engine: Engine
     shape: tuple[int, ...]
-    can_sample = False  # whether fibres can be picked out, and the passes marked "sampling" work
+    can_sample = False  # whether it is Samplable
     costly_to_read = False  # on a disk or a cluster, and so read three times at most
     gathered_noise = 0.0  # the fixed-point rounding in panels, which the host's copy forgets
     _energy: float | None = None
@@ -68,39 +68,49 @@ class Operand(ABC):
 
     @abstractmethod
     def gram(self, mode: int) -> Tensor:
-        """X Xᵀ, where X is the unfolding along `mode`."""
+        """X Xᴴ, where X is the unfolding along `mode`."""
 
     @abstractmethod
     def power_step(self, basis: Tensor, mode: int) -> Tensor:
-        """X Xᵀ basis."""
+        """X Xᴴ basis."""
 
     @abstractmethod
     def product(self, factor: Tensor, mode: int, energy: float | None = None) -> "Operand":
-        """factorᵀ X, refolded. `energy` is that of the result, if the caller knows it."""
+        """factorᴴ X, refolded. `energy` is that of the result, if the caller knows it."""
 
     @abstractmethod
     def project(self, basis: Tensor, mode: int) -> tuple["Operand", float]:
         """The product with an orthonormal basis, and the energy that it loses."""
 
     @abstractmethod
+    def whole(self) -> Tensor:
+        """A product in one piece: the engine's tensor, or a host array if it was gathered."""
+
+
+class Samplable(Operand):
+    """A NumPy array in memory, whose single fibres can be picked out."""
+
+    can_sample = True
+
+    @property
+    def sampler(self) -> Sampler:
+        return cast(Sampler, self.engine)
+
+    @abstractmethod
     def fibres(self, mode: int) -> NDArray[Any]:
-        """Sampling: a view in the stored type, with `mode` first and the others in any order."""
+        """A view in the stored type, with `mode` first and the others in any order."""
 
     @abstractmethod
     def fibre_energies(self, mode: int) -> Array:
-        """Sampling: each fibre's sum of squares."""
+        """Each fibre's sum of squares."""
 
     @abstractmethod
     def sample(self, mode: int, numbers: NDArray[np.intp], weights: Array) -> "Resident":
-        """Sampling: a matrix with the chosen fibres, weighted, as its rows."""
+        """A matrix with the chosen fibres, weighted, as its rows."""
 
     @abstractmethod
-    def project_fibres(self, basis: Tensor, mode: int, energies: Array) -> tuple["Operand", Array]:
-        """Sampling: `project`, with the energy that each fibre loses."""
-
-    @abstractmethod
-    def whole(self) -> Tensor:
-        """A product in one piece: the engine's tensor, or a host array if it was gathered."""
+    def project_fibres(self, basis: Tensor, mode: int, energies: Array) -> tuple[Operand, Array]:
+        """`project`, with the energy that each fibre loses."""
 
 
 class Resident(Operand):
@@ -113,7 +123,6 @@ class Resident(Operand):
         stored = tuple(tensor.shape)
         self.first = first % len(stored)
         self.shape = stored[-self.first :] + stored[: -self.first]
-        self.can_sample = can_sample(engine)
 
     @classmethod
     def measured(cls, engine: Engine, tensor: Tensor, first: int = 0) -> "Resident":
@@ -136,25 +145,19 @@ class Resident(Operand):
         return self.tensor
 
     def gram(self, mode: int) -> Tensor:
-        if not self.engine.traits.in_place:
-            return self.engine.contract(self._checked(), self.tensor, self._axis(mode))
-        gram = self.engine.contract(self.tensor, self.tensor, self._axis(mode))
-        if self._energy is None:
-            self._learn_energy(total(gram.diagonal()))  # which saves a pass
-        return gram
+        return self.engine.contract(self._checked(), self.tensor, self._axis(mode))
 
     def power_step(self, basis: Tensor, mode: int) -> Tensor:
-        reduced = self.engine.mode_product(self._checked(), basis, self._axis(mode))
-        return self.engine.contract(self.tensor, reduced, self._axis(mode))
+        return self.engine.contract(self.tensor, self._reduced(basis, mode), self._axis(mode))
+
+    def _reduced(self, factor: Tensor, mode: int) -> Tensor:
+        engine = self.engine
+        return engine.mode_product(self._checked(), conjugate(engine, factor), self._axis(mode))
 
     def product(self, factor: Tensor, mode: int, energy: float | None = None) -> "Resident":
-        engine, tensor, axis = self.engine, self._checked(), self._axis(mode)
         if energy is None:
-            return Resident.measured(engine, engine.mode_product(tensor, factor, axis), self.first)
-        if self.can_sample and axis in (0, len(self.shape) - 1):
-            rotated = cast(Sampler, engine).rotating_product(tensor, factor, axis)
-            return Resident(engine, rotated, energy, self.first + (-1 if axis else 1))
-        return Resident(engine, engine.mode_product(tensor, factor, axis), energy, self.first)
+            return self.measured(self.engine, self._reduced(factor, mode), self.first)
+        return type(self)(self.engine, self._reduced(factor, mode), energy, self.first)
 
     def project(self, basis: Tensor, mode: int) -> tuple["Resident", float]:
         engine, reduced = self.engine, self.product(basis, mode)
@@ -164,38 +167,49 @@ class Resident(Operand):
             lost = _number(engine, residual)
         return reduced, lost
 
+    def whole(self) -> Tensor:
+        return self.tensor
+
+
+class ResidentArray(Resident, Samplable):
+    """Held by the NumPy engine, whose products rotate the modes where that is faster."""
+
+    def gram(self, mode: int) -> Tensor:
+        gram = self.engine.contract(self.tensor, self.tensor, self._axis(mode))
+        if self._energy is None:
+            self._learn_energy(total(gram.diagonal().real))  # which saves a pass
+        return gram
+
+    def product(self, factor: Tensor, mode: int, energy: float | None = None) -> Resident:
+        axis = self._axis(mode)
+        if energy is None or axis not in (0, len(self.shape) - 1):
+            return super().product(factor, mode, energy)
+        rotated = self.sampler.rotating_product(self._checked(), factor.conj(), axis)
+        return ResidentArray(self.engine, rotated, energy, self.first + (-1 if axis else 1))
+
     def fibres(self, mode: int) -> NDArray[Any]:
         return np.moveaxis(self.tensor, self._axis(mode), 0)
 
     def fibre_energies(self, mode: int) -> Array:
-        energies = cast(Sampler, self.engine).fibre_energies(self.tensor, self._axis(mode))
+        energies = self.sampler.fibre_energies(self.tensor, self._axis(mode))
         self._learn_energy(total(energies))
         return energies
 
-    def sample(self, mode: int, numbers: NDArray[np.intp], weights: Array) -> "Resident":
-        sampler = cast(Sampler, self.engine)
-        rows = sampler.take_fibres(self.tensor, self._axis(mode), numbers, weights)
-        return Resident.measured(self.engine, rows)
+    def sample(self, mode: int, numbers: NDArray[np.intp], weights: Array) -> Resident:
+        rows = self.sampler.take_fibres(self.tensor, self._axis(mode), numbers, weights)
+        return self.measured(self.engine, rows)
 
-    def project_fibres(self, basis: Tensor, mode: int, energies: Array) -> tuple["Resident", Array]:
-        sampler, axis = cast(Sampler, self.engine), self._axis(mode)
-        reduced = self.engine.mode_product(self.tensor, basis, axis)
-        kept = sampler.fibre_energies(reduced, axis)
+    def project_fibres(self, basis: Tensor, mode: int, energies: Array) -> tuple[Resident, Array]:
+        reduced, axis = self._reduced(basis, mode), self._axis(mode)
+        kept = self.sampler.fibre_energies(reduced, axis)
         lost = energies - kept
         if total(lost) < self.resolution * self.energy:
-            lost = sampler.residual_energies(self.tensor, reduced, basis, axis)
-        return Resident(self.engine, reduced, total(kept), self.first), lost
+            lost = self.sampler.residual_energies(self.tensor, reduced, basis, axis)
+        return ResidentArray(self.engine, reduced, total(kept), self.first), lost
 
     def whole(self) -> Tensor:
-        if not self.first:
-            return self.tensor
         axes = [self._axis(mode) for mode in range(len(self.shape))]
         return self.engine.upload(self.tensor.transpose(axes))
-
-
-def can_sample(engine: Engine) -> bool:
-    """Whether the engine is also a Sampler."""
-    return hasattr(engine, "take_fibres")
 
 
 def total(energies: Array) -> float:

@@ -7,13 +7,14 @@ it is never copied whole), that lives on disk, or that is too large for a device
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.engines.protocol import Engine, Sampler, Tensor, resized
-from accel.hosvd.operand import Array, Operand, Resident, can_sample, total
+from accel.engines.protocol import Engine, Tensor, resized
+from accel.hosvd.operand import Array, Operand, Resident, ResidentArray, Samplable, total
+from accel.linalg import widened
 from accel.storage import (
     STORED_PANEL_ELEMENTS,
     Box,
@@ -40,11 +41,13 @@ def load(engine: Engine, array: Any, energy: float | None = None) -> Operand:
         else:
             fits = not traits.in_place or size <= PANEL_ELEMENTS or _is_native(array, traits.dtype)
         if fits:
-            return Resident(engine, engine.upload(read(array)), energy)
-    return Paneled(engine, array, energy=energy)
+            resident = ResidentArray if traits.in_place else Resident
+            return resident(engine, engine.upload(read(array)), energy)
+    paneled = PaneledArray if traits.in_place and not is_stored(array) else Paneled
+    return paneled(engine, array, energy=energy)
 
 
-def _is_native(array: NDArray[Any], dtype: type[np.floating]) -> bool:
+def _is_native(array: NDArray[Any], dtype: type[np.inexact]) -> bool:
     return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
 
 
@@ -57,7 +60,6 @@ class Paneled(Operand):
         self.engine, self.source, self.exponent, self._energy = engine, source, exponent, energy
         self.shape = tuple(source.shape)
         self.costly_to_read = is_stored(source)
-        self.can_sample = can_sample(engine) and not self.costly_to_read and not exponent
 
     def is_awkward(self, mode: int) -> bool:
         return largest_box(panel_edges(self.source, mode, 1)) > _AWKWARD_ELEMENTS
@@ -85,7 +87,7 @@ class Paneled(Operand):
 
     def _sum(self, mode: int, term: Callable[[Resident], Tensor]) -> Tensor:
         terms = (self.engine.download(term(panel)) for _, panel in self._panels(mode))
-        return self.engine.upload(sum(term.astype(np.float64) for term in terms))
+        return self.engine.upload(sum(map(widened, terms)))
 
     def _gather(
         self, mode: int, width: int, reduce: Callable[[Resident], tuple[Resident, float]]
@@ -127,33 +129,35 @@ class Paneled(Operand):
     def project(self, basis: Tensor, mode: int) -> tuple[Operand, float]:
         return self._gather(mode, basis.shape[1], lambda panel: panel.project(basis, mode))
 
+    def whole(self) -> Tensor:
+        return read(self.source)
+
+
+class PaneledArray(Paneled, Samplable):
+    """In memory. Its panels are cut in C order, so their fibres follow one another."""
+
     def fibres(self, mode: int) -> NDArray[Any]:
         return np.moveaxis(self.source, mode, 0)
 
-    # In memory, panels are cut in C order, so their fibres follow one another.
-
     def fibre_energies(self, mode: int) -> Array:
-        measure = cast(Sampler, self.engine).fibre_energies
+        measure = self.sampler.fibre_energies
         energies = np.concatenate([measure(tensor, mode) for _, tensor in self._uploads(mode)])
         self._learn_energy(total(energies))
         return energies
 
     def sample(self, mode: int, numbers: NDArray[np.intp], weights: Array) -> Resident:
-        return Resident(self.engine, self.source, self.energy).sample(mode, numbers, weights)
+        return ResidentArray(self.engine, self.source, self.energy).sample(mode, numbers, weights)
 
     def project_fibres(self, basis: Tensor, mode: int, energies: Array) -> tuple[Operand, Array]:
         reduced, lost = self._allocate(mode, basis.shape[1]), np.empty_like(energies)
         energy, start = 0.0, 0
         for box, tensor in self._uploads(mode):
             span = slice(start, start + tensor.size // self.shape[mode])
-            panel = Resident(self.engine, tensor, total(energies[span]))
+            panel = ResidentArray(self.engine, tensor, total(energies[span]))
             part, lost[span] = panel.project_fibres(basis, mode, energies[span])
             reduced[_spanning(box, mode)] = part.tensor
             energy, start = energy + part.energy, span.stop
         return load(self.engine, reduced, energy), lost
-
-    def whole(self) -> Tensor:
-        return read(self.source)
 
 
 def _spanning(box: Box, mode: int) -> Box:

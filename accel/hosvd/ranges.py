@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import ceil, prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from accel.engines.protocol import Tensor, on_host
 from accel.hosvd.iteration import GRAM_STEPS, POWER_STEPS, Iteration, gaussian, power_steps
-from accel.hosvd.operand import Array, Operand, total
+from accel.hosvd.operand import Array, Operand, Samplable, total
 
 # Spare columns at rank 32. Storage gets many, since it is not read again if they prove too few.
 _GRAM_EXTRA, _POWER_EXTRA, _STORED_EXTRA = 8, 16, 64
@@ -53,13 +53,15 @@ class Sketch:
 
     def apply(self, operand: Operand, lost: float, rng: np.random.Generator) -> Reduction:
         start = gaussian(operand, self.mode, self.width, rng)
-        if self.sampled and (step := self._from_samples(operand, start, lost, rng)):
+        if self.sampled and (
+            step := self._from_samples(cast(Samplable, operand), start, lost, rng)
+        ):
             return step
         basis = self.iterate(Iteration(operand, self.mode, self.rank, lost, False, rng), start)
         return Reduction(basis, *operand.project(basis, self.mode))
 
     def _from_samples(
-        self, operand: Operand, basis: Tensor, lost: float, rng: np.random.Generator
+        self, operand: Samplable, basis: Tensor, lost: float, rng: np.random.Generator
     ) -> Reduction | None:
         """Iterate on a sample of fibres, then make one product with the whole tensor.
 

@@ -1,4 +1,4 @@
-"""The algorithm, for every engine.
+"""The decomposition at given ranks, for every engine.
 
 Modes that are long for their rank are first shrunk, by a randomized sketch, to a few more columns
 than asked for. An exact sequentially truncated HOSVD (Vannieuwenhoven et al., 2012) of what is left
@@ -20,6 +20,8 @@ from accel.hosvd.ranges import Reduction
 _STORED_GRAM_LIMIT = 4096  # the longest mode of a tensor in storage that takes the exact route
 _SMALL_ELEMENTS = 1 << 20  # a copy of a tensor up to this size does not matter
 _FEW_SPARE = 1.5  # columns for each of the rank
+
+Ranks = Sequence[int | None]  # None keeps a mode as it is
 
 
 class Decomposition:
@@ -70,25 +72,25 @@ class Decomposition:
         return Reduction(basis, self.operand.product(basis, mode, self.operand.energy - loss), loss)
 
 
-def to_ranks(
-    operand: Operand, ranks: Sequence[int], order: Sequence[int], rng: np.random.Generator
+def truncate(
+    state: Decomposition, ranks: Ranks, order: Sequence[int], rng: np.random.Generator
 ) -> Decomposition:
-    """Decompose at the given ranks, truncating the modes in `order`."""
-    state = Decomposition(operand)
-    pending, untrimmed = list(order), []
+    """Bring each mode that has a rank down to it, in `order`."""
+    pending = {mode: rank for mode in order if (rank := ranks[mode])}
+    untrimmed = {}
     while pending:
-        mode = min(pending, key=lambda mode: _should_wait(state.operand, mode, ranks[mode]))
-        pending.remove(mode)
-        if sketch := worthwhile_sketch(state.operand, mode, ranks[mode]):
+        mode = min(pending, key=lambda mode: _should_wait(state.operand, mode, pending[mode]))
+        rank = pending.pop(mode)
+        if sketch := worthwhile_sketch(state.operand, mode, rank):
             state.apply(mode, sketch.apply(state.operand, state.lost, rng))
         # A few spare columns hardly sway the later modes, and are cheaper to trim after them. A
         # rough sketch is trimmed better then, when those modes have shed what it confuses.
-        if sketch and (sketch.is_rough or state.operand.shape[mode] <= _FEW_SPARE * ranks[mode]):
-            untrimmed.append(mode)
+        if sketch and (sketch.is_rough or state.operand.shape[mode] <= _FEW_SPARE * rank):
+            untrimmed[mode] = rank
         else:
-            _trim(state, mode, ranks[mode], rng)
-    for mode in untrimmed:
-        _trim(state, mode, ranks[mode], rng)
+            _trim(state, mode, rank, rng)
+    for mode, rank in untrimmed.items():
+        _trim(state, mode, rank, rng)
     return state
 
 
@@ -142,11 +144,13 @@ def _trim(state: Decomposition, mode: int, rank: int, rng: np.random.Generator) 
 
 
 def by_kronecker_sketch(
-    operand: Operand, ranks: Sequence[int], steps: int, rng: np.random.Generator
+    operand: Operand, ranks: Ranks, steps: int, rng: np.random.Generator
 ) -> Decomposition:
     """Algorithm 1 of the paper: each mode's basis from the whole tensor, then the projection."""
     state = Decomposition(operand)
     for mode, rank in enumerate(ranks):
+        if rank is None:
+            continue
         basis = state.leading(ranges.kronecker_basis(operand, mode, rank, steps, rng), rank)
         state.apply(mode, Reduction(basis, *state.operand.project(basis, mode)))
     return state

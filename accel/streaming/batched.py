@@ -31,13 +31,14 @@ class IncrementalSubspaces:
         self.spreads: Array = np.zeros((count, rank), np.float32)
         self.weight = 0.0
 
-    def update(self, vectors: Array) -> None:
-        """Add (count, new, length) vectors, oldest first."""
+    def update(self, vectors: Array, streams: NDArray[np.intp] | slice = slice(None)) -> None:
+        """Add (streams, new, length) vectors, oldest first. Any other stream gains zeros."""
         new, rank = vectors.shape[1], self.spreads.shape[1]
         ages = self.forgetting ** np.arange(new - 1, -1, -1.0)
         old_weight = self.weight * self.forgetting**new
         self.weight = old_weight + float(ages.sum())
-        known = self.directions * (self.spreads * np.sqrt(old_weight / self.weight))[..., None]
+        self.spreads *= np.float32(np.sqrt(old_weight / self.weight))
+        known = self.directions[streams] * self.spreads[streams, :, None]
         rows = np.concatenate([known, vectors * np.sqrt(ages / self.weight)[:, None]], axis=1)
         # The SVD of a few long rows, from their small Gram matrix, in float64.
         values, mixes = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
@@ -45,5 +46,5 @@ class IncrementalSubspaces:
         real = values > 1e-12 * values[:, :1]
         spreads = np.sqrt(np.where(real, values, 1))
         directions = (mixes * (real / spreads)[:, None]).swapaxes(1, 2) @ rows
-        self.directions = directions.astype(np.float32)
-        self.spreads = (spreads * real).astype(np.float32)
+        self.directions[streams] = directions
+        self.spreads[streams] = spreads * real

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from accel.checks import checked_ranks, finite_peak
+from accel.checks import checked_ranks, core_shape, finite_peak
 from accel.engines.arrays import multiply_mode
 from accel.hosvd.decompose import rhosvd
-from accel.storage import unmasked
+from accel.inputs import host_array
 
 Array = NDArray[np.float64]
 
@@ -49,19 +49,22 @@ class IncrementalTucker:
     ) -> None:
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting}")
-        core = np.asarray(core, dtype=np.float64)
-        matrices = [np.array(factor, dtype=np.float64) for factor in factors]
+        core = _real(core, "the core").astype(np.float64)
+        matrices = [_real(factor, "factors").astype(np.float64) for factor in factors]
         if core.ndim < 2 or [m.shape[1:] for m in matrices] != [(rank,) for rank in core.shape]:
             shapes = ", ".join(str(matrix.shape) for matrix in matrices)
             raise ValueError(f"factors of shapes {shapes} do not fit a core of shape {core.shape}")
-        for part in (core, *matrices, np.atleast_1d(unmasked(mean))):
+        mean = _real(mean, "the mean")
+        for part in (core, *matrices, np.atleast_1d(mean)):
             finite_peak(part)
         *spatial, temporal = matrices
         self.forgetting = forgetting
         self.weight = float(len(temporal))
         self.shape = tuple(len(factor) for factor in spatial)
         limits = (*self.shape, np.iinfo(np.intp).max)
-        self.ranks = checked_ranks(core.shape if ranks is None else ranks, limits)
+        self.ranks = core_shape(
+            checked_ranks(core.shape if ranks is None else ranks, limits), limits
+        )
 
         self.factors: list[Array] = []
         for mode, factor in enumerate(spatial):
@@ -117,7 +120,7 @@ class IncrementalTucker:
         nearest = directions @ (directions.T @ coordinates.reshape(len(directions), -1))
         stack = self._expand(nearest.reshape(coordinates.shape))
         stack += self.mean[..., None]
-        return stack.reshape(np.shape(slices))
+        return stack.reshape(tuple(np.shape(slices)))
 
     def _expand(self, tensor: Array) -> Array:
         for mode, factor in enumerate(self.factors):
@@ -125,9 +128,7 @@ class IncrementalTucker:
         return tensor
 
     def _stacked(self, slices: ArrayLike) -> NDArray[Any]:
-        given = unmasked(slices)
-        if given.dtype.kind not in "biuf":
-            raise ValueError(f"slices must hold real numbers, not {given.dtype}")
+        given = _real(slices, "slices")
         if self.shape not in (given.shape, given.shape[:-1]):
             raise ValueError(
                 f"expected a slice of shape {self.shape}, or several along a last axis; "
@@ -136,6 +137,13 @@ class IncrementalTucker:
         if not np.isfinite(given).all():
             finite_peak(given)
         return given[..., None] if given.shape == self.shape else given
+
+
+def _real(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = host_array(values)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
 
 
 def _unfold(tensor: Array, mode: int) -> Array:

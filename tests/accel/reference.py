@@ -9,23 +9,31 @@ def frozen(array):
     return array
 
 
+def doubled(array):
+    array = np.asarray(array)
+    return array.astype(complex if np.iscomplexobj(array) else float)
+
+
+def with_phases(x):
+    """A complex tensor with the spectra of `x`, as k-space is of an image."""
+    return np.fft.fftn(x * np.exp(0.3j), norm="ortho").astype(np.result_type(x, np.complex64))
+
+
 def true_error(x, result):
     core, factors = result
-    full = tensorly.tucker_to_tensor(
-        (np.asarray(core, float), [np.asarray(f, float) for f in factors])
-    )
-    x = np.asarray(x, float)
+    full = tensorly.tucker_to_tensor((doubled(core), [doubled(f) for f in factors]))
+    x = doubled(x)
     peak = abs(x).max()
     return np.linalg.norm((full - x) / peak) / np.linalg.norm(x / peak)
 
 
 def exact_hosvd(x, ranks):
     """Sequentially truncated, by LAPACK's SVD in float64."""
-    core, factors = np.asarray(x, float), []
+    core, factors = doubled(x), []
     for mode, rank in enumerate(ranks):
         triangle = np.linalg.qr(tensorly.unfold(core, mode).T, "r")
         factors.append(np.linalg.svd(triangle.T)[0][:, :rank])
-        core = tensorly.tenalg.mode_dot(core, factors[-1].T, mode)
+        core = tensorly.tenalg.mode_dot(core, factors[-1].conj().T, mode)
     return core, factors
 
 
@@ -35,8 +43,9 @@ def exact_error(x, ranks):
 
 def assert_orthonormal(factors, tolerance=1e-5):
     for factor in factors:
-        factor = np.asarray(factor, float)
-        np.testing.assert_allclose(factor.T @ factor, np.eye(factor.shape[1]), atol=tolerance)
+        factor = doubled(factor)
+        gram = factor.conj().T @ factor
+        np.testing.assert_allclose(gram, np.eye(len(gram)), atol=tolerance)
 
 
 def assert_near_exact(x, result, ranks):

@@ -10,23 +10,28 @@ from tests.accel.reference import assert_orthonormal, frozen
 @given(st.lists(st.integers(1, 6), min_size=2, max_size=4), st.integers(1, 4), st.data())
 def test_each_operation_is_its_formula_on_the_unfolding(shape, rank, data):
     mode = data.draw(st.integers(0, len(shape) - 1))
-    engine = NumpyEngine(np.float64)
+    phase = data.draw(st.sampled_from([0, 1j]))
+    engine = NumpyEngine(np.complex128 if phase else np.float64)
     engine.block_elements = data.draw(st.integers(1, 100))
     rng = np.random.default_rng(0)
-    x, factor = frozen(rng.normal(size=shape)), frozen(rng.normal(size=(shape[mode], rank)))
+    x, factor = (
+        frozen(rng.normal(size=size) + phase * rng.normal(size=size))
+        for size in (shape, (shape[mode], rank))
+    )
     unfolded = tensorly.unfold(x, mode)
     residual = unfolded - factor @ factor.T @ unfolded
+    gram = unfolded @ unfolded.conj().T
     numbers = np.array([0, unfolded.shape[1] - 1])
 
     reduced = engine.mode_product(x, factor, mode)
     pairs = [
         (tensorly.unfold(reduced, mode), factor.T @ unfolded),
-        (engine.contract(x, x, mode), unfolded @ unfolded.T),
-        (engine.contract(x, reduced, mode), unfolded @ unfolded.T @ factor),
-        (engine.squared_norm(x), np.sum(x**2)),
-        (engine.squared_residual(x, reduced, factor, mode), np.sum(residual**2)),
-        (engine.fibre_energies(x, mode), np.sum(unfolded**2, axis=0)),
-        (engine.residual_energies(x, reduced, factor, mode), np.sum(residual**2, axis=0)),
+        (engine.contract(x, x, mode), gram),
+        (engine.contract(x, reduced, mode), gram @ factor.conj()),
+        (engine.squared_norm(x), np.sum(abs(x) ** 2)),
+        (engine.squared_residual(x, reduced, factor, mode), np.sum(abs(residual) ** 2)),
+        (engine.fibre_energies(x, mode), np.sum(abs(unfolded) ** 2, axis=0)),
+        (engine.residual_energies(x, reduced, factor, mode), np.sum(abs(residual) ** 2, axis=0)),
         (engine.take_fibres(x, mode, numbers, np.array([2, 3])).T, unfolded[:, numbers] * [2, 3]),
     ]
     if mode in (0, len(shape) - 1):

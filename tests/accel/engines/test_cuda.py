@@ -1,11 +1,13 @@
 """The GPU's engine, on torch's CPU tensors."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import tensors
 
 import accel
-from tests.accel.reference import assert_near_exact, true_error
+from tests.accel.reference import assert_near_exact, true_error, with_phases
 
 pytestmark = pytest.mark.torch
 
@@ -58,7 +60,9 @@ def test_host_data_is_sent_in_its_stored_type(torch, monkeypatch, dtype, max_ele
 
 def test_nothing_large_comes_back_to_the_host(torch, monkeypatch):
     sizes, to_numpy = [], torch.Tensor.numpy
-    monkeypatch.setattr(torch.Tensor, "numpy", lambda t: sizes.append(t.numel()) or to_numpy(t))
+    monkeypatch.setattr(
+        torch.Tensor, "numpy", lambda t, **how: sizes.append(t.numel()) or to_numpy(t, **how)
+    )
     accel.rhosvd(torch.from_numpy(tensors.decaying((400, 50, 40))), 8)
     assert 0 < max(sizes) <= 400 * 48  # a basis
 
@@ -69,15 +73,113 @@ def test_precision_survives_the_callers_settings(torch):
         assert true_error(x, accel.rhosvd(torch.from_numpy(x), 32)) < 1e-5
 
 
-@pytest.mark.parametrize("backend", ["cuda", "mkldnn"])
-def test_the_callers_precision_is_left_as_it_was(torch, backend):
-    matmul, x = getattr(torch.backends, backend).matmul, tensors.function((60, 60, 60))
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+@pytest.mark.parametrize("own", list(product(["none", "tf32", "ieee"], repeat=3)))
+def test_the_callers_precision_is_left_as_it_was_and_still_follows_its_parent(torch, own):
+    backends = torch.backends
+    levels = backends, backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul
+
+    def readings(call):
+        for level, value in zip(levels, (*own, own[-1]), strict=True):
+            level.fp32_precision = value
+        call()
+        for later in (own[0], "ieee", "tf32"):
+            backends.fp32_precision = later
+            yield [level.fp32_precision for level in levels]
+
+    def overlapping_calls():
+        first, second = (torch_device(torch).engine(np.float32) for _ in range(2))
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert {level.fp32_precision for level in levels} == {"ieee"}
+
     try:
-        assert true_error(x, accel.rhosvd(torch.from_numpy(x), 32)) < 1e-5
-        assert matmul.fp32_precision == "tf32"
+        assert list(readings(overlapping_calls)) == list(readings(lambda: None))
     finally:
-        matmul.fp32_precision = before
+        for level in levels:
+            level.fp32_precision = "none"
+
+
+@pytest.mark.parametrize("shape", [(6, 700, 600), (300, 6, 900), (200_000, 6)])
+def test_the_error_holds_though_products_add_in_one_chain(torch, monkeypatch, shape):
+    def chained(a, b):
+        terms = a.numpy()[..., :, :, None] * b.numpy()[..., None, :, :]
+        total = np.zeros(np.delete(terms.shape, -2), terms.dtype)
+        return torch.from_numpy(terms.cumsum(-2)[..., -1, :].copy() if terms.size else total)
+
+    x = np.random.default_rng(0).normal(1.3, 0.02, shape).astype(np.float32)
+    ranks = [1 if length == 6 else None for length in shape] if len(shape) > 2 else 1
+    monkeypatch.setattr(torch.Tensor, "__matmul__", chained)
+    result = accel.rhosvd(torch.from_numpy(x), ranks)
+    monkeypatch.undo()
+    error = np.linalg.norm(result.to_tensor().double().numpy() - x) / np.linalg.norm(
+        x.astype(float)
+    )
+    assert result.error == pytest.approx(error, rel=3e-3)
+
+
+def test_a_tensor_that_must_be_doubled_goes_through_the_memory_check(torch, monkeypatch):
+    from accel.engines import cuda
+
+    sizes, upload = [], cuda.TorchEngine.upload
+    monkeypatch.setattr(cuda, "_free_bytes", lambda place: 24 * 10_000)
+    monkeypatch.setattr(
+        cuda.TorchEngine, "upload", lambda e, a: sizes.append(np.prod(a.shape)) or upload(e, a)
+    )
+    x = tensors.hilbert((40, 40, 40))
+    accel.rhosvd(torch.from_numpy(x), tol=1e-2)
+    assert max(sizes) == x.size
+    sizes.clear()
+    assert true_error(x, accel.rhosvd(torch.from_numpy(x), tol=1e-6)) <= 1e-6
+    assert max(sizes) <= 10_000
+
+
+def test_complex_values_a_kept_axis_and_refinement(torch):
+    x = with_phases(tensors.decaying((400, 30, 20)))
+    lazily_conjugated = torch.from_numpy(x.conj()).conj()
+    result, expected = (accel.rhosvd(t, (5, 4, None), refine=True) for t in (lazily_conjugated, x))
+    assert_near_exact(x, result, (5, 4, 20))
+    np.testing.assert_allclose(result.factors[1], expected.factors[1], atol=0.01)
+    assert torch.equal(result.factors[2], torch.eye(20, dtype=torch.complex64))
+
+
+def test_a_long_kept_axis_takes_no_room_for_its_identity(torch):
+    x = torch.from_numpy(tensors.gaussian((300_000, 3)))
+    result = accel.rhosvd(x, (None, 3))
+    assert torch.equal(result.factors[0] @ x, x)
+    torch.testing.assert_close(result.to_tensor(), x)
+
+
+def test_a_stream_takes_tensors_that_numpy_cannot_read(torch):
+    class Elsewhere(torch.Tensor):
+        def __array__(self, *args, **kwargs):
+            raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+    x = tensors.decaying((9, 8, 7))
+    core, factors = accel.rhosvd(torch.from_numpy(x), x.shape)
+    model = accel.IncrementalTucker(
+        core.as_subclass(Elsewhere), [factor.as_subclass(Elsewhere) for factor in factors]
+    )
+    newest = torch.from_numpy(x[..., -1]).as_subclass(Elsewhere)
+    model.update(newest)
+    np.testing.assert_allclose(model.reconstruct(newest), x[..., -1], atol=1e-4)
+
+
+def test_a_place_without_float64_is_refused_before_any_work(torch):
+    from accel.engines.cuda import TorchDevice
+
+    with pytest.raises(accel.DeviceError, match="on mps are not supported; pass device='cpu'"):
+        TorchDevice(torch.device("mps"))
+    with pytest.raises(accel.DeviceError, match="on meta are not supported"):
+        accel.rhosvd(torch.ones(3, 3, device="meta"), 1)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_masked_and_sparse_tensors_are_refused(torch):
+    with pytest.raises(ValueError, match="masked values"):
+        accel.rhosvd(torch.masked.masked_tensor(torch.eye(3), torch.eye(3) > 0), 1)
+    with pytest.raises(ValueError, match="sparse"):
+        accel.rhosvd(torch.eye(3).to_sparse(), 1)
 
 
 def test_a_gpu_is_chosen_by_number(torch, monkeypatch):

@@ -59,6 +59,19 @@ def test_a_tolerance_is_kept(device, tol):
     assert max(result.core.shape) < 10
 
 
+def test_refinement_and_a_kept_axis(device):
+    tensor = decaying((40, 30, 20))
+    on_core, on_cpu = (
+        accel.rhosvd(tensor, (4, 3, None), refine=True, device=d) for d in (device, "cpu")
+    )
+    assert true_error(tensor, on_core) == pytest.approx(on_cpu.error, rel=2e-4)
+
+
+def test_complex_values_are_refused(device):
+    with pytest.raises(DeviceError, match="hls-sim takes no complex values"):
+        accel.rhosvd(np.ones((4, 4), complex), 1, device=device)
+
+
 def test_the_papers_algorithm(device):
     tensor = decaying((40, 30, 20))
     on_core, on_cpu = (

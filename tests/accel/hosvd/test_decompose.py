@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import accel
 from accel.engines.cpu import NumpyEngine
 from accel.hosvd import ranges
-from accel.hosvd.operand import Resident
+from accel.hosvd.operand import ResidentArray
 from tests.accel.reference import (
     assert_near_exact,
     assert_orthonormal,
@@ -22,6 +22,7 @@ from tests.accel.reference import (
     exact_hosvd,
     frozen,
     true_error,
+    with_phases,
 )
 
 SAMPLED = (150, 100, 90)  # large enough that the first mode is sampled at rank 8
@@ -30,26 +31,33 @@ SAMPLED = (150, 100, 90)  # large enough that the first mode is sampled at rank 
 @st.composite
 def cases(draw):
     shape = draw(st.lists(st.integers(1, 7), min_size=2, max_size=5))
-    ranks = [draw(st.integers(1, length)) for length in shape]
-    dtype = draw(st.sampled_from(["f2", "f4", "f8", ">f4", "u1", "i2", "i8", "?"]))
+    ranks = [draw(st.integers(1, length) | st.none()) for length in shape]
+    dtype = draw(st.sampled_from(["f2", "f4", "f8", ">f4", "u1", "i2", "i8", "?", "c8", ">c16"]))
     values = np.random.default_rng(draw(st.integers(0, 99))).uniform(1, 100, shape)
+    if "c" in dtype:
+        values = values * np.exp(1j * values)
     return frozen(np.asarray(values, dtype, order=draw(st.sampled_from("CF")))), ranks
 
 
 @pytest.fixture
 def draws(monkeypatch):
     """The mode of each sample that is drawn."""
-    seen, sample = [], Resident.sample
-    monkeypatch.setattr(Resident, "sample", lambda *args: seen.append(args[1]) or sample(*args))
+    seen, sample = [], ResidentArray.sample
+    monkeypatch.setattr(
+        ResidentArray, "sample", lambda *args: seen.append(args[1]) or sample(*args)
+    )
     return seen
 
 
 @settings(max_examples=150)
-@given(cases(), st.sampled_from(["auto", "kronecker"]))
-def test_any_shape_type_and_layout(case, method):
+@given(cases(), st.sampled_from(["auto", "kronecker"]), st.booleans())
+def test_any_shape_type_and_layout(case, method, refine):
     x, ranks = case
-    result = accel.rhosvd(x, ranks=ranks, method=method)
-    assert (result.shape, result.ranks) == (x.shape, tuple(ranks))
+    result = accel.rhosvd(x, ranks=ranks, method=method, refine=refine)
+    assert result.shape == x.shape
+    assert not np.shares_memory(result.core, x)
+    for factor, rank, length in zip(result.factors, ranks, x.shape, strict=True):
+        assert factor.shape == (length, rank) if rank else np.array_equal(factor, np.eye(length))
     assert_orthonormal(result.factors)
     assert result.error == pytest.approx(true_error(x, result), rel=3e-3, abs=2e-6)
     np.testing.assert_allclose(result.to_tensor(), tensorly.tucker_to_tensor(result), atol=1e-3)
@@ -195,6 +203,94 @@ def test_factors_are_the_singular_vectors_strongest_first():
         np.testing.assert_allclose(abs(np.sum(factor * reference, axis=0)), 1, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("make", "shape", "rank"),
+    [
+        (tensors.decaying, SAMPLED, 8),
+        (tensors.hidden_fibres, SAMPLED, 8),
+        (tensors.decaying, (3000, 40), 6),
+        (tensors.slowly_falling, (700, 600), 20),
+        (tensors.decaying, (300, 200, 3), 3),
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_complex_tensors_on_every_route(make, shape, rank, order):
+    x = frozen(np.asarray(with_phases(make(shape)), order=order))
+    result = accel.rhosvd(x, rank)
+    assert result.core.dtype == np.complex64
+    assert_near_exact(x, result, (rank,) * x.ndim)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e37])
+def test_complex_values_keep_their_digits_at_any_scale(scale):
+    x = with_phases(tensors.hilbert((60, 50, 40))) * np.float32(scale)
+    assert true_error(x, accel.rhosvd(x, 20)) < 3e-6
+    assert true_error(x, accel.rhosvd(x, tol=1e-6)) <= 1e-6
+
+
+def test_a_kept_axis_is_left_as_it_is():
+    x = frozen(tensors.decaying((40, 30, 20)))
+    result = accel.rhosvd(x, (5, 6, None))
+    first, second, _ = result.factors
+    np.testing.assert_allclose(
+        result.core, np.einsum("ijk,ia,jb->abk", x, first, second), atol=1e-3
+    )
+    assert result.error < 1.02 * exact_error(x, (5, 6, 20))
+    assert accel.rhosvd(np.zeros((4, 5)), (None, 2)).ranks == (4, 2)
+
+
+def test_a_long_kept_axis_takes_no_room_for_its_identity():
+    x = tensors.gaussian((300_000, 3))
+    result = accel.rhosvd(x, (None, 3))
+    np.testing.assert_array_equal(result.factors[0][:4, :5], np.eye(4, 5))
+    np.testing.assert_allclose(result.to_tensor(), x, atol=1e-5)
+
+
+def mirrored(shape):
+    """Every singular vector is even or odd, so that its largest entries tie."""
+    x = tensors.decaying(shape, noise=0)
+    return x + x[::-1, ::-1, ::-1]
+
+
+@pytest.mark.parametrize(
+    "make", [tensors.decaying, tensors.hilbert, mirrored, lambda s: with_phases(mirrored(s))]
+)
+def test_signs_do_not_flip_with_seed_layout_or_precision(make):
+    x = make(SAMPLED)
+    expected = accel.rhosvd(x, 4).factors
+    for variant, seed in ((x, 1), (np.asfortranarray(x), 2), (x * np.ones(1), 3), (-x, 4)):
+        for factor, first in zip(
+            accel.rhosvd(variant, 4, seed=seed).factors, expected, strict=True
+        ):
+            assert (np.sum(factor * first.conj(), axis=0).real > 0.9).all()
+
+
+def test_the_first_factors_of_positive_data_are_positive():
+    assert all((f[:, 0] > 0).all() for f in accel.rhosvd(tensors.hilbert((9, 8, 7)), 3).factors)
+
+
+class Variable:
+    """Stands as a netCDF4 variable does: it converts to a masked array."""
+
+    def __init__(self, values):
+        self.values, self.shape, self.dtype = values, values.shape, values.dtype
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [Variable, list, tuple, lambda x: [list(s) for s in x], lambda x: [Variable(s) for s in x]],
+)
+def test_masked_values_are_refused_however_they_arrive(wrap):
+    x = np.ma.masked_array(tensors.decaying((5, 4, 3)), mask=False)
+    assert accel.rhosvd(wrap(x), 2).error == accel.rhosvd(x.data, 2).error
+    x[-1, -1, -1] = np.ma.masked
+    with pytest.raises(ValueError, match=r"masked values.*accel\.complete"):
+        accel.rhosvd(wrap(x), 2)
+
+
 def test_kronecker_power_steps_lower_the_error():
     x = tensors.decaying((60, 50, 40))
     errors = [accel.rhosvd(x, 8, method="kronecker", power_steps=q).error for q in (0, 1, 4)]
@@ -287,7 +383,7 @@ def test_bad_options(options, message):
     [
         (np.ones(4), "at least 2 axes"),
         (np.ones((3, 0)), "axis 1 is empty"),
-        (np.ones((3, 3), complex), "real numbers"),
+        (np.full((3, 3), "a"), "must hold numbers"),
         (scipy.sparse.eye(3), "sparse"),
         (np.ma.masked_equal(np.eye(3), 0), "masked"),
     ],

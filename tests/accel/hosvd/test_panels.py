@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import accel
 from accel import storage
 from accel.hosvd import panels, truncation
-from tests.accel.reference import assert_near_exact, true_error
+from tests.accel.reference import assert_near_exact, true_error, with_phases
 
 
 class Chunked:
@@ -82,6 +82,17 @@ def test_a_memory_map(tmp_path, order, dtype):
 def test_integers_are_sampled_through_panels(order):
     x = np.asarray(tensors.hidden_fibres((150, 100, 90)) * 10_000, np.int16, order=order)
     assert_near_exact(x, accel.rhosvd(x, 28), (28, 28, 28))
+
+
+@pytest.mark.parametrize("wrap", [lambda x: Chunked(x, (20, 20, 20)), lambda x: x[::-1]])
+def test_complex_values_a_kept_axis_and_refinement_in_panels(wrap):
+    x = wrap(with_phases(tensors.decaying((120, 50, 40))))
+    values, ranks = getattr(x, "array", x), (6, 5, None)
+    result = accel.rhosvd(x, ranks, refine=True)
+    assert_near_exact(values, result, (6, 5, 40))
+    assert result.error == pytest.approx(
+        accel.rhosvd(values.copy(), ranks, refine=True).error, 1e-3
+    )
 
 
 def test_nan_in_the_last_panel():

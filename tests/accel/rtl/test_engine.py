@@ -85,6 +85,15 @@ def test_any_magnitude(tiny, size):
     assert found < 1.03 * exact_error(tensor, (4, 4, 4))
 
 
+@pytest.mark.parametrize("ranks", [(4, 3, 3), (4, 3, None), (None, None, None)])
+def test_refinement_and_kept_axes(modelled, ranks):
+    tensor = decaying((40, 30, 20))
+    on_core, on_cpu = (
+        accel.rhosvd(tensor, ranks, refine=True, device=d) for d in (modelled, "cpu")
+    )
+    assert true_error(tensor, on_core) == pytest.approx(on_cpu.error, rel=1e-3, abs=3e-4)
+
+
 def test_the_papers_method(tiny):
     tensor = decaying((14, 12, 10))
     found, on_cpu = (

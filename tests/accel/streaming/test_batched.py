@@ -54,3 +54,17 @@ def test_directions_stay_orthonormal_over_a_long_stream():
 def test_bad_arguments_are_refused(rank, forgetting):
     with pytest.raises(ValueError, match="must be"):
         IncrementalSubspaces(2, 3, rank, forgetting)
+
+
+def test_streams_that_are_left_out_gain_zeros():
+    chosen, padded = (IncrementalSubspaces(3, 9, 4, 0.9) for _ in range(2))
+    later = streams(1)
+    later[1] = 0
+    for model in (chosen, padded):
+        model.update(streams(0))
+    chosen.update(later[::2], np.array([0, 2]))
+    padded.update(later)
+    np.testing.assert_allclose(chosen.spreads, padded.spreads, rtol=1e-5)
+    np.testing.assert_allclose(
+        projector(chosen.directions), projector(padded.directions), atol=1e-4
+    )
