@@ -122,7 +122,14 @@ def masks_in(folder):
 
 def table(path):
     rows = csv.DictReader(io.StringIO(path.read_text()))
-    return [{name: float(value) for name, value in row.items()} for row in rows]
+    return [{name: _cell(value) for name, value in row.items()} for row in rows]
+
+
+def _cell(text):
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def played(path, form="gray"):
