@@ -40,7 +40,7 @@ test-torch: .venv/.torch
 	touch $@
 
 .venv/.test: .venv/.base
-	.venv/bin/pip install -q -c constraints.txt -e ".[cluster,lint,test]" h5py zarr
+	.venv/bin/pip install -q -c constraints.txt -e ".[cluster,lint,test]" h5py
 	touch $@
 
 .venv/.torch: .venv/.test

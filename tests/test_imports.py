@@ -17,6 +17,7 @@ ALLOWED = {
     "apps/bgsub": {"accel", "_appkit", "bgsub"},
     "apps/mri": {"accel", "_appkit", "mri"},
 }
+COMMANDS = distribution("rhosvd").entry_points.select(group="console_scripts")
 SOLVERS = {"svd", "svds", "eig", "eigh", "eigsh", "SVDecomp", "PCACompute"}
 
 
@@ -43,7 +44,7 @@ def test_the_apps_hold_no_svd():
         assert name not in SOLVERS, f"{path}:{node.lineno}"
 
 
-@pytest.mark.parametrize("command", distribution("rhosvd").entry_points, ids=lambda e: e.name)
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda e: e.name)
 def test_help_loads_nothing_heavy(command):
     script = f"""
 import sys
