@@ -12,24 +12,49 @@ from _appkit.outputs import atomic_output
 from bgsub.sources.pixels import Converter, describe_size
 from bgsub.sources.stills import read_picture
 
+WHITE = 243  # the least level of white paint, after JPEG compression
+PATCH = 5  # pixels a side
+
 # The shares of red and blue in luma. The keys are the matrices of ITU-T H.273.
 _BT601 = (0.299, 0.114)
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.3, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 
 
 def read_roi(path: Path, clip: Converter) -> np.ndarray:
-    """True where the picture is bright and opaque. So masks of 0 and 1, and JPEG files, work."""
+    """True where to watch: the white of a painted frame, or the brighter of a mask's two levels.
+
+    So masks of 0 and 1, of one colour, with transparency, and in JPEG files all work.
+    """
     picture = read_picture(path)
     converter = Converter(picture)
     _check_size(path, converter, clip)
     if picture.format.name.startswith("gray1"):
         level = converter.turn(picture.to_ndarray(format="gray16le"))
+        whiteness = level >> 8
     else:
         bgra = picture.to_ndarray(format="bgra")
         level = converter.turn(np.minimum(bgra[..., :3].max(axis=2), bgra[..., 3]))
+        whiteness = converter.turn(bgra.min(axis=2))
     if not level.any():
         raise InputError(f"{path} is all black; paint the region to watch white")
-    return level > level.max() // 2
+    bright = level > level.max() // 2
+    is_white = whiteness >= WHITE
+    # A mask has other shades only along its edges, and a frame has patches of them.
+    paint = is_white if is_white.any() else level > 0.8 * level.max()
+    if (
+        not _patches(bright & ~paint).any()
+        and not _patches(~bright & (level > level.max() // 4)).any()
+    ):
+        return bright
+    if not (painted := _patches(is_white)).any():
+        raise InputError(f"{path} has no patch of pure white; paint the region to watch white")
+    return painted
+
+
+def _patches(pixels: np.ndarray) -> np.ndarray:
+    """Without specks and thin lines, such as highlights and a burnt-in clock."""
+    square = np.ones((PATCH, PATCH), np.uint8)
+    return cv2.morphologyEx(pixels.astype(np.uint8), cv2.MORPH_OPEN, square) != 0
 
 
 def read_background(path: Path, clip: Converter) -> np.ndarray:

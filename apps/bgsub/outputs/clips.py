@@ -234,5 +234,5 @@ def _is_playable(packet: Recorded) -> bool:
 
 def _smaller(planes: Planes) -> Planes:
     while planes.luma.shape[1] > WIDEST:
-        planes = Planes(*(None if plane is None else cv2.pyrDown(plane) for plane in planes))  # type: ignore[arg-type]
+        planes = type(planes)(*(None if plane is None else cv2.pyrDown(plane) for plane in planes))  # type: ignore[arg-type]
     return planes

@@ -74,7 +74,7 @@ def _draw_objects(pen: _Pen, mask: np.ndarray, found: Findings) -> None:
         if number := numbers.get(tuple(cv2.boundingRect(contour))):  # a hole has none
             pen.outline(contour, colours.get(number, LEFT_OUT), is_thin=number not in colours)
     for track in found.subjects:
-        pen.label(str(track.number), track.box[:2], colours[track.number])
+        pen.label(str(track.number), (track.x, track.box[1]), colours[track.number])
 
 
 class _Pen:

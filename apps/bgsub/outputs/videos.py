@@ -15,7 +15,7 @@ from av import Packet, VideoCodecContext, VideoFrame, VideoStream
 from av.video.reformatter import ColorRange
 
 from accel.cores import core_count
-from bgsub.planes import Planes
+from bgsub.planes import Planes, VideoPlanes
 from bgsub.sources.pixels import view_plane
 from bgsub.sources.source import Source
 
@@ -113,5 +113,7 @@ def to_picture(planes: Planes, shape: tuple[int, ...]) -> tuple[VideoFrame, list
         if fitted.shape != canvas.shape:
             fitted = cv2.resize(fitted, canvas.shape[::-1], interpolation=cv2.INTER_AREA)
         gain, floor = (224 / 255, 128 * 31 / 255) if index else (219 / 255, 16)
+        if isinstance(planes, VideoPlanes):
+            gain, floor = 1, 0
         cv2.convertScaleAbs(fitted, canvas, gain, floor)
     return picture, canvases

@@ -20,10 +20,11 @@ MARGIN = 2  # cells around the box
 
 _Y, _START, _END, _PARENT, _NEXT = range(5)  # a run's; it ends before _END
 X, Y, AREA, LEFT, TOP, WIDTH, HEIGHT, BODY_X, BODY_Y, _LOOKS = range(10)  # a blob's
+LEVEL = _LOOKS + 4
 
 
 class Blob(NamedTuple):
-    """In pixels, with (0, 0) the centre of the top left one. `looks.py` defines the last five."""
+    """In pixels, with (0, 0) the centre of the top left one. `looks.py` defines the last six."""
 
     x: float
     y: float
@@ -38,6 +39,7 @@ class Blob(NamedTuple):
     brighter: float
     sharpness: float
     clearness: float
+    level: float
     lettering: float
 
 
@@ -137,7 +139,7 @@ def _measure(
         _paint(runs, first, grid, cells)
         _find_body(grid, cells, blob)
         looks.compare(luma, plate, grid, cells, blob[_LOOKS:])
-        blob[_LOOKS + 4] = looks.lettering(plate, left, top, int(width), int(height))
+        blob[LEVEL + 1] = looks.lettering(luma, left, top, int(width), int(height))
 
 
 @inner

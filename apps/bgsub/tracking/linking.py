@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from accel.jit import outer
-from bgsub.tracking.blobs import AREA, BODY_X, BODY_Y, HEIGHT, LEFT, TOP, WIDTH, Blob
+from bgsub.tracking.blobs import AREA, BODY_X, BODY_Y, HEIGHT, LEFT, LEVEL, TOP, WIDTH, Blob
 
 GAP_SECONDS = 1.0  # for which a track may go unseen
 HIDDEN_SECONDS = 3.0  # the same, behind something much larger
@@ -22,9 +22,11 @@ SETTLED_FRAMES = 5  # after which a track's size and speed are trusted
 SPLIT_SECONDS = 0.4  # for which a large piece stays apart before it gets a track of its own
 SPEED_SECONDS = 0.15  # over which the speed is averaged
 LARGE_PIECE = 0.25  # of the area of the largest
-GROWTH = 4.0  # the most by which a settled track's area grows from one frame to the next
+PIECE_GAP = 0.6  # the widest between the pieces of one object, in its sizes
+GROWTH = 4.0  # the most by which a settled track's area changes from one frame to the next
 SWERVE = 6.0  # sizes a second by which a track may stray from its course
 LEAP = 0.3  # the longest step, as a share of the frame's diagonal
+OTHER_SHADE = 40.0  # grey levels by which a blob is unlike a track
 CHOICES = 3  # blobs that are considered for each track
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom; the last two lie outside it
@@ -39,6 +41,7 @@ class Track:
     y: float
     box: Box
     area: float
+    level: float  # of grey
     first: float  # seconds
     last: float
     vx: float = 0.0  # pixels a second
@@ -103,7 +106,9 @@ class Linker:
             else:
                 track.is_hidden |= b >= 0 and not track.shared
         for b, t in enumerate(covered):
-            if b not in owners and t in pieces and len(owners[pieces[t][0]]) == 1:
+            if b in owners or t not in pieces or len(owners[pieces[t][0]]) > 1:
+                continue
+            if _gap(blobs[b], blobs[pieces[t][0]]) <= PIECE_GAP * tracks[t].size:
                 pieces[t].append(b)
 
         numbers, parents, seen = [0] * len(blobs), {}, []
@@ -124,7 +129,7 @@ class Linker:
         for b, blob in enumerate(blobs):
             if not numbers[b]:
                 numbers[b] = self.count = self.count + 1
-                place = (blob.body_x, blob.body_y, _box(blob), blob.area)
+                place = (blob.body_x, blob.body_y, _box(blob), blob.area, blob.level)
                 track = Track(self.count, *place, seconds, seconds, parent=parents.get(b, 0))
                 self.tracks.append(track)
                 seen.append(Sighting(track, blob, 0.0, 0.0, 0.0))
@@ -138,7 +143,7 @@ class Linker:
             return [], [-1] * len(self.tracks), [-1] * len(table)
         known = np.array(
             [
-                (t.x, t.y, *t.box, t.area, t.vx, t.vy, seconds - t.last, t.frames)
+                (t.x, t.y, *t.box, t.area, t.vx, t.vy, seconds - t.last, t.frames, t.level)
                 for t in self.tracks
             ]
         )
@@ -195,6 +200,7 @@ def _follow(track: Track, pieces: list[Blob], seconds: float, *, jumps: bool) ->
         track.area = sum(piece.area for piece in pieces)
     gain = max(1 / track.frames, elapsed / (elapsed + SPEED_SECONDS))
     gain, track.shared = 0.0 if jumps or track.shared else gain, 0.0
+    track.level += (main.level - track.level) / min(track.frames, SETTLED_FRAMES)
     track.alone += min(elapsed, GAP_SECONDS)
     return _advance(track, main, x, y, seconds, gain)
 
@@ -229,6 +235,13 @@ def _fit(
         else:
             fitted.append((end - extent, end) if at_end else (low, high))
     return fitted
+
+
+def _gap(one: Blob, other: Blob) -> float:
+    first, second = _box(one), _box(other)
+    return max(
+        first[0] - second[2], second[0] - first[2], first[1] - second[3], second[1] - first[3]
+    )
 
 
 def _box(blob: Blob) -> Box:
@@ -286,15 +299,17 @@ def _compare(
 
             distance = math.sqrt((blob[BODY_X] - x) ** 2 + (blob[BODY_Y] - y) ** 2)
             ratio = max(blob[AREA] / area, area / blob[AREA])
-            if common > 0.3 * min(own, box) and blob[AREA] < growth * area:
+            shade = abs(blob[LEVEL] - row[11]) / OTHER_SHADE
+            if common > 0.3 * min(own, box) and ratio < growth:
                 cost = min(distance / reach, 1.0) + 1 - common / (own + box - common)
-            elif distance < reach and ratio < GROWTH:
+            elif distance < reach and ratio < GROWTH and shade < 2:
                 cost = distance / reach + 1
-            elif distance < farthest and ratio < 2:  # its speed is not known yet
+            elif distance < farthest and ratio < 2 and shade < 1:  # its speed is not known yet
                 cost = 4 + distance / size
             else:
                 continue
-            cost += 0.4 * math.log(ratio) + 1 / frames + 0.5 * (elapsed > 1.5 * period)
+            cost += 0.4 * math.log(ratio) + min(shade, 2.0) / 2 + 1 / frames
+            cost += 0.5 * (elapsed > 1.5 * period)
             place = CHOICES
             while place and cost < costs[t, place - 1]:
                 place -= 1

@@ -4,7 +4,8 @@ contrast   the mean difference from the scene, in grey levels
 brighter   the share of that difference which is brighter: 1 for whatever only adds light
 sharpness  the usual step of the difference from cell to cell, over the contrast; low if blurred
 clearness  the correlation of its texture with the scene's: near 1 if the scene shows through
-lettering  how many hard edges the scene has beside it, along a row, for each of its heights
+level      its own mean grey level
+lettering  the hard edges, up and down in turn, along a row through it and its neighbours
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from accel.jit import inlined, inner
 
 PLATE_SECONDS = 0.4  # between renewals of the plate
 NOISE = 2.0  # grey levels of texture that say nothing
-STROKE = 90  # grey levels across two pixels at the edge of a burnt-in letter
+STROKE = 60  # grey levels across two pixels at the edge of a burnt-in letter
 TALLEST_TEXT = 0.1  # share of the frame's height
 
 Grid = tuple[int, int, int, int, int]  # the first cell's x and y, the step, columns, rows
@@ -46,10 +47,10 @@ class Plate:
 def compare(
     luma: np.ndarray, plate: np.ndarray, grid: Grid, depths: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write a blob's contrast, brighter, sharpness and clearness, from its cells' depths."""
+    """Write a blob's contrast, brighter, sharpness, clearness and level, from its depths."""
     left, top, step, columns, rows = grid
     height, width = luma.shape
-    count = signed = unsigned = steps = squared_steps = inside = shared = own = scenes = 0
+    count = level = signed = unsigned = steps = squared_steps = inside = shared = own = scenes = 0
     for row in range(max(0, -(top // step)), min(rows, (height - 1 - top) // step)):
         y = top + row * step
         for column in range(max(0, -(left // step)), min(columns, (width - 1 - left) // step)):
@@ -62,6 +63,7 @@ def compare(
             if depth:
                 difference = np.int64(luma[y, x]) - np.int64(plate[y, x])
                 count += 1
+                level += luma[y, x]
                 signed += difference
                 unsigned += abs(difference)
             if depth > 2:
@@ -74,6 +76,7 @@ def compare(
     out[1] = 0.5 + 0.5 * signed / max(unsigned, 1)
     out[2] = math.sqrt(squared_steps / max(steps, 1)) / max(out[0], NOISE)
     out[3] = shared / math.sqrt((own + floor) * (scenes + floor))
+    out[4] = level / max(count, 1)
 
 
 @inlined
@@ -83,14 +86,16 @@ def _slopes(plane: np.ndarray, y: int, x: int, step: int) -> tuple[int, int]:
 
 
 @inner
-def lettering(plate: np.ndarray, left: int, top: int, width: int, height: int) -> float:
-    if height > TALLEST_TEXT * plate.shape[0]:
+def lettering(luma: np.ndarray, left: int, top: int, width: int, height: int) -> float:
+    if height > TALLEST_TEXT * luma.shape[0]:
         return 0.0
-    reach = max(2 * height, plate.shape[0] // 16)
-    start, end = max(0, left - reach), min(plate.shape[1] - 2, left + width + reach)
-    strokes = 0
-    for third in range(1, 4):
-        row = plate[top + height * third // 4]
+    reach = max(2 * height, luma.shape[0] // 16)
+    start, end = max(0, left - reach), min(luma.shape[1] - 2, left + width + reach)
+    edges = 0
+    for quarter in range(1, 4):
+        row, last = luma[top + height * quarter // 4], 0
         for x in range(start, end):
-            strokes += abs(np.int64(row[x + 2]) - np.int64(row[x])) >= STROKE
-    return strokes / 3
+            rise = np.int64(row[x + 2]) - np.int64(row[x])
+            if abs(rise) >= STROKE and rise * last <= 0:
+                edges, last = edges + 1, rise  # type: ignore[assignment]
+    return edges / 3

@@ -14,7 +14,7 @@ from bgsub.tracking.blobs import Blob
 from bgsub.tracking.linking import Box, Sighting, Track
 
 REAL = ""
-FLICKER, STREAK, SNOW = "flicker", "rain or insect", "snow"
+FLICKER, STREAK, SNOW = "flicker", "insect or drop", "rain or snow"
 CLOCK, LIGHT, STILL = "clock", "light", "still"
 
 MEMORY_FRAMES = 12  # over which a track's looks are averaged
@@ -27,9 +27,10 @@ FALLING_SPEED = 2.0  # lengths a second
 SHOWER_FLAKES, SHOWER_SECONDS = 5.0, 3.0  # so many in about so long are weather
 SPECK, SMALL, LARGE = 0.007, 0.015, 0.03  # sizes, as shares of the frame's diagonal
 # Bounds on the measures of looks.py:
-LIT, SEE_THROUGH, LETTERED = 0.9, 0.6, 6.0
+LIT, SEE_THROUGH, LETTERED = 0.8, 0.5, 5.5
 FORMLESS, BLURRED, SHARP = 0.3, 0.5, 0.85
 FAINT, BOLD = 12.0, 45.0
+LEAST_PIXELS = 3.0  # of a size or a move that means something
 COMPACT = 0.2  # the area over the square of the box's longer side
 
 
@@ -66,9 +67,9 @@ class Judge:
         """Add a sighting to the evidence, and bring its verdict up to date."""
         if sighting.blob is not None:
             _note(known, sighting, sighting.blob, period)
-            known.verdict = self._verdict(known, sighting.track, period)
+            known.verdict = self._verdict(known, sighting.track, sighting.blob, period)
 
-    def _verdict(self, known: Evidence, track: Track, period: float) -> str:
+    def _verdict(self, known: Evidence, track: Track, blob: Blob, period: float) -> str:
         left, top, right, bottom = track.box
         across, down = (
             _travel(known.origin[::2], left, right),
@@ -76,7 +77,11 @@ class Judge:
         )
         travel, age = math.hypot(across, down), track.last - track.first
         size, share, height = track.size, track.size / self.diagonal, bottom - top
-        if known.lettering >= LETTERED and abs(down) < max(3, height / 2) and travel < 5 * height:
+        if (
+            known.lettering >= LETTERED
+            and abs(down) < max(LEAST_PIXELS, height / 2)
+            and travel < 5 * height
+        ):
             return CLOCK
         if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
             return LIGHT
@@ -84,7 +89,7 @@ class Judge:
         is_lit = known.brighter > LIT
         if is_lit and known.frames >= 3 and share < LARGE:
             falls = down > 0.3 * abs(across)
-            if falls and travel > FALLING_SPEED * max(right - left, height) * age:
+            if falls and travel > FALLING_SPEED * max(blob.width, blob.height) * age:
                 self.flakes += not known.is_flake
                 known.is_flake = True
                 if self.flakes > SHOWER_FLAKES:
@@ -96,7 +101,7 @@ class Judge:
             and known.steady_frames >= (5 if is_lit else 3)
             and not (is_erratic and is_lit and known.sharpness < SHARP)
         )
-        if is_steady and travel >= max(3, size / 2):
+        if is_steady and travel >= max(LEAST_PIXELS, size / 2):
             return REAL
         is_drop = is_lit and known.sharpness < BLURRED
         if is_steady and known.steady_seconds >= RESTING_SECONDS:
@@ -111,7 +116,7 @@ class Judge:
             return STREAK if known.frames > 1 or share >= SPECK else FLICKER
         if is_crisp and share >= LARGE and known.contrast >= BOLD:
             return REAL
-        if known.frames < (3 if share >= SMALL else 4) or travel < 2 * size:
+        if known.frames < (3 if share >= SMALL else 4) or travel < 2 * size or size < LEAST_PIXELS:
             return FLICKER
         return STREAK if is_erratic or known.sharpness < BLURRED else REAL
 
