@@ -17,12 +17,13 @@ from accel.jit import outer
 from bgsub.tracking.blobs import AREA, BODY_X, BODY_Y, HEIGHT, LEFT, LEVEL, TOP, WIDTH, Blob
 
 GAP_SECONDS = 1.0  # for which a track may go unseen
-HIDDEN_SECONDS = 3.0  # the same, behind something much larger
+HIDDEN = 3.0  # times as long, behind something much larger
 SETTLED_FRAMES = 5  # after which a track's size and speed are trusted
 SPLIT_SECONDS = 0.4  # for which a large piece stays apart before it gets a track of its own
 SPEED_SECONDS = 0.15  # over which the speed is averaged
 LARGE_PIECE = 0.25  # of the area of the largest
 PIECE_GAP = 0.6  # the widest between the pieces of one object, in its sizes
+DRAIN = 0.1  # of an object's area, passing from one piece to another
 GROWTH = 4.0  # the most by which a settled track's area changes from one frame to the next
 SWERVE = 6.0  # sizes a second by which a track may stray from its course
 LEAP = 0.3  # the longest step, as a share of the frame's diagonal
@@ -50,6 +51,7 @@ class Track:
     alone: float = 0.0  # seconds for which it had a blob to itself
     shared: float = 0.0  # seconds for which it has now shared one
     apart: float = 0.0  # seconds for which it has now been in large pieces
+    balance: float = 0.0  # the first piece's share of them, at the start of that time
     is_hidden: bool = False  # behind a larger blob, since it was last seen
     parent: int = 0  # the track that it split from
 
@@ -76,7 +78,7 @@ class Linker:
         kept: list[Track] = []
         ended: list[Track] = []
         for track in self.tracks:
-            patience = min(track.alone, HIDDEN_SECONDS if track.is_hidden else GAP_SECONDS)
+            patience = min(track.alone, GAP_SECONDS) * (HIDDEN if track.is_hidden else 1)
             (ended if seconds - track.last > patience + 2.5 * period else kept).append(track)
         self.tracks = kept
         return ended
@@ -118,10 +120,9 @@ class Linker:
                 seen += self._share(owners[own[0]], main, seconds)
             else:
                 large = [b for b in own[1:] if blobs[b].area > LARGE_PIECE * main.area]
-                track.apart = track.apart + seconds - track.last if large else 0.0
-                if splits := track.apart > SPLIT_SECONDS:
+                if splits := _has_parted(track, [blobs[b] for b in (own[0], *large)], seconds):
                     parents |= dict.fromkeys(large, track.number)
-                    own, track.apart = [b for b in own if b not in large], 0.0
+                    own = [b for b in own if b not in large]
                 seen.append(_follow(track, [blobs[b] for b in own], seconds, jumps=splits))
             for b in own:
                 numbers[b] = track.number
@@ -169,6 +170,7 @@ class Linker:
             old, elapsed = track.box, seconds - track.last
             x = left + (track.x - old[0]) * (right - left) / (old[2] - old[0])
             y = top + (track.y - old[1]) * (bottom - top) / (old[3] - old[1])
+            x, y = min(max(x, whole[0]), whole[2] - 1), min(max(y, whole[1]), whole[3] - 1)
             track.box, track.shared = (left, top, right, bottom), track.shared + elapsed
             seen.append(_advance(track, None, x, y, seconds, elapsed / (elapsed + 1)))
         return seen
@@ -185,6 +187,18 @@ def _can_share(track: Track, owner: Track, blob: Blob, seconds: float, period: f
         and blob.area < 2 * GROWTH * track.area
         and track.shared < 2 * min(track.alone, owner.alone)
     )
+
+
+def _has_parted(track: Track, pieces: list[Blob], seconds: float) -> bool:
+    """Whether its large pieces have lasted. Behind a pole, one grows as the other shrinks."""
+    if len(pieces) == 1:
+        track.apart = track.balance = 0.0
+        return False
+    balance = min(pieces, key=lambda p: p.x + p.y).area / sum(piece.area for piece in pieces)
+    track.apart += seconds - track.last
+    if abs(balance - track.balance) > DRAIN:
+        track.apart, track.balance = 0.0, balance
+    return track.apart > SPLIT_SECONDS
 
 
 def _follow(track: Track, pieces: list[Blob], seconds: float, *, jumps: bool) -> Sighting:

@@ -12,9 +12,8 @@ import numpy as np
 from bgsub.tracking.linking import Sighting
 from bgsub.tracking.marks import Marks, Shape
 
-JITTER = 0.08  # of a track's size: a move that is shorter is not yet counted
-CLEARANCE = 0.15  # of its size: how far it must be past a line or out of a zone
-LEAST_PIXELS = 2.0  # for both
+JITTER, LEAST_MOVE = 0.03, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
+CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # likewise: how far it must be past a line or out of a zone
 
 
 class Crossing(NamedTuple):
@@ -60,7 +59,7 @@ def add_step(tally: Tally, sighting: Sighting, frame: int) -> float:
     tally.end_frame, tally.end_seconds, tally.frames = frame, track.last, tally.frames + 1
     tally.peak_area = max(tally.peak_area, int(track.area))
     step = math.hypot(track.x - tally.x, track.y - tally.y)
-    if step < max(LEAST_PIXELS, JITTER * track.size):
+    if step < max(LEAST_MOVE, JITTER * track.size):
         return 0.0
     tally.x, tally.y, tally.distance = track.x, track.y, tally.distance + step
     return step
@@ -79,7 +78,7 @@ class Survey:
     ) -> list[Crossing]:
         """Move `place` to this sighting. Returns the crossings that are now certain."""
         track, crossings = sighting.track, []
-        clearance = max(LEAST_PIXELS, CLEARANCE * track.size)
+        clearance = max(LEAST_CLEARANCE, CLEARANCE * track.size)
         for name, ends in self._lines:
             (before, was_along), (now, along) = (
                 _locate(ends, place.x, place.y),

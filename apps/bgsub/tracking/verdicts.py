@@ -84,7 +84,7 @@ class Judge:
         ):
             return CLOCK
         if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
-            return LIGHT
+            return LIGHT if 2 * known.steady_frames >= known.frames - 1 else STREAK
 
         is_lit = known.brighter > LIT
         if is_lit and known.frames >= 3 and share < LARGE:
