@@ -18,7 +18,7 @@ import cv2
 
 from _appkit.outputs import atomic_output
 from bgsub.outputs.names import CLIPS, event_files, event_name
-from bgsub.outputs.sound import Sound
+from bgsub.outputs.sound import open_sound
 from bgsub.outputs.thumbnails import Thumbnails
 from bgsub.outputs.videos import Video, to_picture
 from bgsub.planes import Planes
@@ -113,12 +113,14 @@ class _Clip:
             if self._entry is None:
                 self._video.add_h264(source, self._shape)
             else:
-                self._copy = self._video.container.add_stream_from_template(self._entry[1].track)
+                self._copy = self._video.container.add_stream_from_template(
+                    self._entry[1].track, opaque=True
+                )
             self._start, self._next_sound = start, past.sound.place_of(start)
             heard = next(past.sound.since(self._next_sound), None)
-            self._sound = heard and files.enter_context(
-                closing(Sound(self._video, heard[1], start))
-            )
+            self._sound = heard and open_sound(self._video, heard[1].track, start)
+            if self._sound:
+                files.callback(self._sound.close)
             self._files = files.pop_all()
 
     @property
@@ -148,7 +150,8 @@ class _Clip:
         for place, recorded in self._past.sound.since(self._next_sound):
             if self._sound is None or recorded.seconds > end:
                 break
-            self._sound.add(recorded)
+            if recorded.track is self._sound.track:
+                self._sound.add(recorded)
             self._next_sound = place + 1
         return change
 

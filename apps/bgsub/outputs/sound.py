@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import io
+import math
+from contextlib import suppress
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import av
 
 from bgsub.outputs.videos import Video
 
@@ -10,17 +16,57 @@ if TYPE_CHECKING:
     from bgsub.sources.recording import Recorded
 
 RATE = 48_000  # samples a second of converted sound
+SLIP_SECONDS = 0.1  # by which converted sound may fall behind, where packets are missing
 
 
-class Sound:
-    """The track of the packet `first`, in a video that starts at `origin`."""
+def open_sound(video: Video, track: Any, origin: float) -> CopiedSound | ConvertedSound:
+    """A track for the packets of `track`, in a video that starts at `origin`."""
+    name, rate = track.codec_context.codec.canonical_name, track.codec_context.sample_rate
+    is_playable = name in ("aac", "opus") or (name == "mp3" and rate >= 16_000)  # in an MP4
+    return (CopiedSound if is_playable else ConvertedSound)(video, track, origin)
 
-    def __init__(self, video: Video, first: Recorded, origin: float) -> None:
-        self._video, self._track, self._origin = video, first.track, origin
-        self._last = -1.0
+
+class CopiedSound:
+    def __init__(self, video: Video, track: Any, origin: float) -> None:
+        self._video, self._origin, self.track = video, origin, track
+        self._stream = video.container.add_stream_from_template(track, opaque=True)
+        self._last = -math.inf
 
     def add(self, recorded: Recorded) -> None:
-        pass
+        if recorded.seconds > self._last + 1e-3:  # the muxer takes no other order
+            packet, self._last = recorded.packet(self._origin), recorded.seconds
+            packet.stream = self._stream
+            with suppress(OSError):  # a damaged packet; a full disk stops the pictures too
+                self._video.mux([packet])
 
     def close(self) -> None:
         pass
+
+
+class ConvertedSound:
+    def __init__(self, video: Video, track: Any, origin: float) -> None:
+        self._video, self._origin, self.track = video, origin, track
+        # A decoder of its own, since the margins of two clips can overlap.
+        holder = av.open(io.BytesIO(), "w", format="null")
+        self._source = holder.add_stream_from_template(track, opaque=True)
+        layout = "mono" if track.codec_context.channels == 1 else "stereo"
+        self._stream = video.container.add_stream("aac", RATE, layout=layout)
+        self._resampler = av.AudioResampler("fltp", layout, RATE)
+        self._samples = 0
+
+    def add(self, recorded: Recorded) -> None:
+        due = round((recorded.seconds - self._origin) * RATE)
+        if due > self._samples + SLIP_SECONDS * RATE:
+            self._samples = due
+        try:
+            decoded = self._source.codec_context.decode(recorded.packet(self._origin))
+            frames = [part for frame in decoded for part in self._resampler.resample(frame)]
+        except (av.FFmpegError, ValueError):  # damaged sound must not cost the pictures
+            return
+        for frame in frames:
+            frame.pts, frame.time_base = self._samples, Fraction(1, RATE)
+            self._samples += frame.samples
+            self._video.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        self._video.mux(self._stream.encode(None))

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -123,7 +124,7 @@ class _Table:
         self._path, self._length = path, length or 0
         self.rows: list[str] = [columns] if length is None else []
         how = "xb" if length is None else "r+b"
-        self._file = open(path, how, 0, opener=lambda *args: os.open(*args, access.file_mode))  # noqa: SIM115
+        self._file = open(path, how, 0, opener=partial(os.open, mode=access.file_mode))  # noqa: SIM115
         access.restrict(path)
         self._file.seek(self._file.truncate(self._length))
 

@@ -113,7 +113,8 @@ class Linker:
             if _gap(blobs[b], blobs[pieces[t][0]]) <= PIECE_GAP * tracks[t].size:
                 pieces[t].append(b)
 
-        numbers, parents, seen = [0] * len(blobs), {}, []
+        parents: dict[int, int] = {}
+        numbers, seen = [0] * len(blobs), []
         for t, own in pieces.items():
             track, main = tracks[t], blobs[own[0]]
             if len(owners[own[0]]) > 1:
@@ -294,7 +295,7 @@ def _compare(
         )
         reach = min(reach, leap)
         growth = GROWTH * (1 + SWERVE * period) if frames >= SETTLED_FRAMES else np.inf
-        pad, best = 2 + 0.15 * size, 0.5
+        pad, best = 2 + 0.35 * size, 0.5
         farthest = leap if frames == 1 and elapsed < 1.5 * period else reach
         for b in range(len(blobs)):
             blob = blobs[b]

@@ -15,7 +15,7 @@ import math
 import cv2
 import numpy as np
 
-from accel.jit import inlined, inner
+from accel.jit import as_int, inlined, inner
 
 PLATE_SECONDS = 0.4  # between renewals of the plate
 NOISE = 2.0  # grey levels of texture that say nothing
@@ -35,7 +35,8 @@ class Plate:
     def behind(self, luma: np.ndarray, mask: np.ndarray, seconds: float) -> np.ndarray:
         if self._luma is None:  # what has never been seen is taken to be plain
             self._luma = luma.copy()
-            self._luma[mask != 0] = cv2.mean(luma, cv2.subtract(cv2.dilate(mask, None), mask))[0]
+            rim = cv2.subtract(cv2.dilate(mask, np.ones((3, 3), np.uint8)), mask)
+            self._luma[mask != 0] = cv2.mean(luma, rim)[0]
         elif seconds - self._renewed < PLATE_SECONDS:
             return self._luma
         cv2.copyTo(luma, cv2.bitwise_not(mask), self._luma)
@@ -61,7 +62,7 @@ def compare(
             steps += slope * slope
             squared_steps += slope**4
             if depth:
-                difference = np.int64(luma[y, x]) - np.int64(plate[y, x])
+                difference = as_int(luma[y, x]) - as_int(plate[y, x])
                 count += 1
                 level += luma[y, x]
                 signed += difference
@@ -81,8 +82,8 @@ def compare(
 
 @inlined
 def _slopes(plane: np.ndarray, y: int, x: int, step: int) -> tuple[int, int]:
-    here = np.int64(plane[y, x])
-    return np.int64(plane[y, x + step]) - here, np.int64(plane[y + step, x]) - here  # type: ignore[return-value]
+    here = as_int(plane[y, x])
+    return as_int(plane[y, x + step]) - here, as_int(plane[y + step, x]) - here
 
 
 @inner
@@ -95,7 +96,7 @@ def lettering(luma: np.ndarray, left: int, top: int, width: int, height: int) ->
     for quarter in range(1, 4):
         row, last = luma[top + height * quarter // 4], 0
         for x in range(start, end):
-            rise = np.int64(row[x + 2]) - np.int64(row[x])
+            rise = as_int(row[x + 2]) - as_int(row[x])
             if abs(rise) >= STROKE and rise * last <= 0:
-                edges, last = edges + 1, rise  # type: ignore[assignment]
+                edges, last = edges + 1, rise
     return edges / 3

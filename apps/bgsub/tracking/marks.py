@@ -81,7 +81,7 @@ def _points(option: str, given: Given) -> Shape:
     words = re.findall(r"[^\s,;()\[\]]+", given) if isinstance(given, str) else given
     try:
         numbers = [
-            float(number)  # type: ignore[arg-type]
+            float(number)
             for word in words
             for number in (
                 word if isinstance(word, Iterable) and not isinstance(word, str) else [word]

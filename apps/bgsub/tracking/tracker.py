@@ -98,7 +98,7 @@ class Tracker:
             record = self._records[track.number]
             record.tally = None
             # What began in the last clip is counted at the start of this one.
-            moved = {"frame": 1, "seconds": seconds}
+            moved: dict[str, Any] = {"frame": 1, "seconds": seconds}
             record.held = [crossing._replace(**moved) for crossing in record.held]
             passed = record.place.passed
             record.place.passed = {

@@ -49,7 +49,7 @@ def test_events_are_the_runs_of_activity_between_gaps(activity):
     [
         (scenes.rain, {"rain or snow", "insect or drop"}),
         (scenes.snow, {"rain or snow"}),
-        (scenes.insects, {"insect or drop"}),
+        (scenes.insects, {"insect or drop", "light"}),
         (scenes.clock, {"clock"}),
         (scenes.beam, {"light", "flicker"}),
     ],

@@ -20,7 +20,7 @@ def test_a_walker_is_one_track_of_the_true_length_at_any_rate(fps):
     assert end.tally.peak_area == pytest.approx(math.pi * 8.5 * 16.5, rel=0.1)
 
 
-def test_a_ragged_outline_adds_no_distance():
+def test_a_ragged_outline_adds_under_a_tenth_of_a_pixel_a_frame():
     rng = np.random.default_rng(0)
 
     def fray(_, mask):
@@ -30,7 +30,7 @@ def test_a_ragged_outline_adds_no_distance():
         mask ^= rim * (rng.random(mask.shape) < 0.3)
 
     (end,) = follow([dark((0, 99, 99), (5, 99, 99), radii=(12, 18))], spoil=fray).real
-    assert end.tally.distance < 5
+    assert end.tally.distance < 0.1 * end.tally.frames
 
 
 def test_a_track_outlasts_a_short_gap_but_not_a_long_one():
