@@ -1,5 +1,5 @@
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import av
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 
 from _appkit.errors import InputError
 from bgsub.sources import ffmpeg, open_source
+from bgsub.sources.timing import Timing
 from tests.bgsub.footage import (
     LOSSLESS,
     add_audio,
@@ -203,12 +204,19 @@ def test_a_cut_in_the_audio_is_reported(tmp_path, name):
     assert len(read_until_refused(path)) < 30
 
 
-def test_a_change_of_size_is_refused(tmp_path):
-    parts = [write_video(tmp_path / f"{w}.ts", images(12, w, 48)).read_bytes() for w in (64, 80)]
-    (tmp_path / "a.ts").write_bytes(b"".join(parts))
-    line = refusal(tmp_path / "a.ts", "--out", tmp_path / "out")
-    assert "frame 13: the frame size changes from 64x48 to 80x48" in line
-    assert len(masks_in(tmp_path / "out")) == 12
+def test_frames_go_on_after_a_change_of_size(tmp_path):
+    parts = [write_video(tmp_path / f"{w}.ts", images(12, w, 48)) for w in (64, 80)]
+    (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    source = open_source(path)
+    frames = list(source.frames())
+    assert [frame.planes.luma.shape[1] for frame in frames] == [64] * 12 + [80] * 12
+    np.testing.assert_array_equal(lumas(frames[12:]), lumas(read(parts[1])))
+    assert frames[-1].planes.cb.shape == (24, 40)
+    assert [frame.number for frame in source.scout(60, 30)] == list(range(1, 13))
+    assert [frame.number for frame in source.scout(60, 30, frames[12])] == list(range(13, 25))
+    with closing(open_source(path, Timing(0.6))) as later:
+        assert later.converter.shape == (48, 80)
+        assert [frame.number for frame in later.frames()] == list(range(16, 25))
 
 
 def make_audio(path):

@@ -125,7 +125,6 @@ def test_a_stack_in_one_file_does_not_pass_for_its_first_frame(tmp_path):
     assert "several frames" in refusal(tmp_path / "a.tif", "--out", tmp_path / "out")
 
 
-def test_a_still_of_another_size_is_named(tmp_path):
-    write_stills(tmp_path / "in", [*images(3), images(1, 48, 32)[0]])
-    line = refusal(tmp_path / "in", "--out", tmp_path / "out")
-    assert "4.png: the frame size changes from 96x64 to 48x32" in line
+def test_stills_may_change_size(tmp_path):
+    write_stills(tmp_path, [*images(3), images(1, 48, 32)[0]])
+    assert [frame.planes.luma.shape for frame in read(tmp_path)] == [(64, 96)] * 3 + [(32, 48)]

@@ -178,14 +178,14 @@ def test_a_span_is_that_part_of_the_whole(tmp_path, name, how, fps):
 @pytest.fixture
 def decoded(monkeypatch):
     """The pictures that video files have decoded."""
-    seen, decode = [], files.decode_frames
+    seen, decode = [], files.number_frames
 
     def counting(*arguments, **options):
         for picture in decode(*arguments, **options):
             seen.append(picture.number)
             yield picture
 
-    monkeypatch.setattr(files, "decode_frames", counting)
+    monkeypatch.setattr(files, "number_frames", counting)
     return seen
 
 

@@ -13,10 +13,10 @@ from av import VideoFrame
 
 from _appkit.errors import InputError
 from bgsub.sources import feeds, names
-from bgsub.sources.decoding import decode_frames
+from bgsub.sources.decoding import number_frames, play
 from bgsub.sources.feeds import Feed
-from bgsub.sources.ffmpeg import Video, refuse_damage
-from bgsub.sources.packets import read_packets
+from bgsub.sources.ffmpeg import Video
+from bgsub.sources.integrity import refuse_damage
 from bgsub.sources.pixels import Converter
 from bgsub.sources.source import Decoded, Source
 from bgsub.sources.timing import DEFAULT_FPS, Clock, Timing
@@ -40,7 +40,7 @@ class Live(Source):
         self._on_damage = self._skip_damage if skip_damage else refuse_damage
         if names.is_camera(address):
             self.name = f"camera {address}"
-            pictures = self._film(int(address))
+            pictures = self._film(feeds.open_camera(int(address)), int(address))
         else:
             self.name = "stdin" if address == names.STDIN else names.redact(address)
             pictures = self._receive(address)
@@ -79,8 +79,7 @@ class Live(Source):
                 raise InputError(f"{self.name} stalled {place}: {wait}") from None
             _log.warning("%s has ended %s: %s", self.name, place, wait)
 
-    def _film(self, index: int) -> Generator[Decoded]:
-        camera = feeds.open_camera(index)
+    def _film(self, camera: cv2.VideoCapture, index: int) -> Generator[Decoded]:
         self.fps = self.timing.fps or max(camera.get(cv2.CAP_PROP_FPS), 0) or DEFAULT_FPS
         yield from self._follow(feeds.film(camera), lambda: feeds.film(feeds.open_camera(index)))
 
@@ -94,8 +93,7 @@ class Live(Source):
             url = "fd:" if address == names.STDIN else f"file:{address}"
             video = Video(url, self.name, self._on_damage)
         self.fps, self.aspect = self.timing.fps or video.fps, video.aspect
-        is_file = video.has_size or (video.container.duration and video.format != "rtsp")
-        if is_url and not is_file:
+        if is_url and not video.habits.is_recording:
             yield from self._follow(feeds.receive(video), lambda: feeds.receive(connect()))
         else:
             yield from self._play(video)
@@ -109,8 +107,7 @@ class Live(Source):
                     "or from a server without range requests; name a file, or send MKV or TS"
                 )
             video.on_damage = self._on_damage
-            video.share_decoding()
-            for decoded in decode_frames(video, read_packets(video), self._clock()):
+            for decoded in number_frames(video, play(video), self._clock()):
                 self._reached = decoded.number
                 yield decoded
 
@@ -121,4 +118,4 @@ class Live(Source):
                 yield decoded
 
     def _clock(self) -> Clock:
-        return Clock(self.fps, fixed_rate=self.timing.fps is not None)
+        return Clock(self.fps, is_fixed=self.timing.fps is not None)

@@ -1,84 +1,83 @@
-"""A video track's packets, with a report of any that are missing or incomplete."""
+"""A video track's packets in stored order, each with its timestamps and what it holds."""
 
 from __future__ import annotations
 
-import errno
-from collections.abc import Generator, Iterator
-from itertools import islice, pairwise
-from pathlib import Path
+from collections.abc import Callable, Generator
+from typing import NamedTuple
 
-import av
-import av.logging
 from av import Packet
 
-from bgsub.sources.ffmpeg import DamageError, Log, Video
-from bgsub.sources.lengths import Tally, shortfall
+from bgsub.sources.bitstream import Kind, reader_for
+from bgsub.sources.ffmpeg import Video
+
+WRAP_SECONDS = 600  # a clock that comes round this near its last stamp has wrapped, not jumped
+MAX_NOTE_BYTES = 1 << 20  # that wait for a picture
 
 
-def read_packets(video: Video, path: Path | None = None) -> Generator[Packet]:
-    """The packets. Losses go to `video.on_damage`; a failed read is always a DamageError."""
-    seen, track = Tally(), video.stream.index
-    packets = (p for p in map(seen.add, _all_tracks(video)) if p.stream_index == track)
-    for packet in packets:
-        if seen.counts[track] == 1 and _is_ruined_key_frame(video, packet):
-            video.on_damage("its first key frame is destroyed")
-        yield from _after_corrupt(video, packet, packets) if packet.is_corrupt else (packet,)
-    if reason := shortfall(video, seen, path):
-        video.on_damage(reason)
+class Coded(NamedTuple):
+    packet: Packet  # whose `pts` is `order`, by which its picture is known again
+    order: int  # from 0
+    kind: Kind
+    has_headers: bool
+    is_hidden: bool  # decoded for the sake of others, as before the start of an edit list
+    shown_at: float | None  # seconds, by the container's clock
+    decoded_at: float | None
+
+    @property
+    def is_key(self) -> bool:
+        return self.kind in (Kind.CLOSED, Kind.OPEN)
 
 
-def _all_tracks(video: Video) -> Generator[Packet]:
-    demuxed = video.container.demux()
-    while True:
-        with av.logging.Capture() as log:
-            try:
-                packet = next(demuxed, None)
-            except av.ExitError:  # PyAV's timeout
-                raise DamageError("it stalled") from None
-            except av.FFmpegError as error:
-                if error.errno != errno.EIO or video.has_size:
-                    raise DamageError(error.strerror) from None
-                packet = None  # how FFmpeg reports the close of an HTTP stream of no stated length
-        _check_matroska(video, log)
-        if packet is None:
-            _check_matroska(video, video.opening_log)
-            return
-        if packet.size:  # an empty packet would put the decoder at its end
-            yield packet
+def read_packets(
+    video: Video, on_other: Callable[[Packet], None] | None = None
+) -> Generator[Coded]:
+    """The packets from the first key frame on. Those of other tracks go to `on_other`."""
+    read, seconds = reader_for(video.decoder), _Stamps(video)
+    track, order = video.stream.index, 0
+    notes, has_headers = b"", False
+    for packet in video.packets():
+        if packet.stream_index != track:
+            if on_other is not None:
+                on_other(packet)
+            continue
+        content = read(packet)
+        has_headers |= content.has_headers or packet.has_sidedata("new_extradata")
+        if content.kind is Kind.NOTES and len(notes) < MAX_NOTE_BYTES:
+            notes += bytes(packet)  # since the decoder takes a packet without a picture for damage
+            continue
+        if order or packet.is_keyframe:  # a recording may begin between key frames
+            stamps = seconds(packet.pts), seconds(packet.dts)
+            whole = _behind(notes, packet) if notes else packet
+            whole.pts = order
+            yield Coded(whole, order, content.kind, has_headers, packet.is_discard, *stamps)
+            order, notes, has_headers = order + 1, b"", False
 
 
-def _is_ruined_key_frame(video: Video, first: Packet) -> bool:
-    """Whether the index promises a key frame where the first packet holds none.
-
-    Without that promise, this is a recording that began between key frames.
-    """
-    if first.is_keyframe or video.format not in ("mov", "avi", "matroska"):
-        return False
-    entries = video.stream.index_entries[:2]
-    if not entries or not entries[0].is_keyframe:
-        return False
-    if video.format == "matroska":  # lists only key frames
-        return entries[0].timestamp == first.pts
-    return not entries[-1].is_keyframe  # where the file marks none, FFmpeg marks all
+def _behind(notes: bytes, packet: Packet) -> Packet:
+    whole = Packet(len(notes) + packet.size)
+    whole.update(notes + bytes(packet))
+    whole.dts, whole.duration, whole.time_base = packet.dts, packet.duration, packet.time_base
+    whole.is_keyframe = packet.is_keyframe
+    for extra in packet.iter_sidedata():
+        whole.set_sidedata(extra)
+    return whole
 
 
-def _after_corrupt(video: Video, marked: Packet, packets: Iterator[Packet]) -> list[Packet]:
-    """A packet marked corrupt is damage, except where whole transport streams were joined.
+class _Stamps:
+    """From a container's ticks to seconds, which go on where its clock wraps round."""
 
-    There the counters jump, as they do at a loss, but a key frame follows and no time is missing.
-    """
-    near = [marked, *islice(packets, 3 if video.format == "mpegts" else 0)]
-    stamps = [packet.dts * video.time_base for packet in near if packet.dts is not None]
-    has_gap = any(later - earlier >= 1.5 / video.fps for earlier, later in pairwise(stamps))
-    if has_gap or not any(packet.is_keyframe for packet in near[1:]):
-        video.on_damage("a packet is incomplete")
-    return near
+    def __init__(self, video: Video) -> None:
+        self._time_base, self._turn = video.time_base, video.habits.wraps_at
+        self._last: int | None = None
+        self._added = 0
 
-
-def _check_matroska(video: Video, log: Log) -> None:
-    """Matroska's demuxer steps over what it cannot parse, and says so only in the log."""
-    if log and video.format == "matroska":
-        for level, component, message in log:
-            is_error = level <= av.logging.ERROR and "Read error" not in message  # raised anyway
-            if is_error and component.startswith("matroska"):
-                video.on_damage(message.strip())
+    def __call__(self, ticks: int | None) -> float | None:
+        if ticks is None:
+            return None
+        if self._turn is not None and self._last is not None:
+            step = ticks + self._added - self._last
+            turns = round(step / self._turn)
+            if abs(step - turns * self._turn) * self._time_base < WRAP_SECONDS:
+                self._added -= turns * self._turn
+        self._last = ticks + self._added
+        return self._last * self._time_base

@@ -14,7 +14,6 @@ from av import VideoFormat, VideoFrame
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace
 
-from _appkit.errors import InputError
 from bgsub.planes import Planes
 from bgsub.sources import levels
 from bgsub.sources.levels import Window
@@ -35,7 +34,7 @@ class Colours(NamedTuple):
 
 
 class Converter:
-    """Converts one clip's pictures so that all are like its first.
+    """Converts one clip's pictures so that all of one size are alike.
 
     `more` gives further pictures of the clip. It is called only if the first uses a narrow band.
     """
@@ -56,6 +55,9 @@ class Converter:
                 samples += [levels.thin(luma) for luma in others if luma.shape == stored[0].shape]
                 if np.ptp(levels.band(samples)) < narrow:
                     self.stretch = levels.stretch(samples, native)
+        self._take_shapes(stored)
+
+    def _take_shapes(self, stored: list[np.ndarray]) -> None:
         upright = [self.turn(plane).shape for plane in stored]
         self.shape: tuple[int, int] = (upright[0][0], upright[0][1])  # height, width
         self._chroma_shape = upright[1] if len(upright) > 1 else None
@@ -72,10 +74,7 @@ class Converter:
             window = self.stretch = levels.follow(self.stretch, stored_luma, window)
         luma = self.turn(window.apply(stored_luma))
         if luma.shape != self.shape:
-            raise InputError(
-                f"the frame size changes from {describe_size(self.shape)} to "
-                f"{describe_size(luma.shape)}; run each part on its own"
-            )
+            self._take_shapes([stored_luma, *stored_chroma])
         if self._chroma_shape is None:
             return Planes(luma)
         chroma = [self.turn(chroma_window.apply(plane)) for plane in stored_chroma]

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import logging
+import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from av import VideoFrame
 from _appkit.errors import InputError
 from bgsub.planes import Planes
 from bgsub.sources.pixels import Converter
+from bgsub.sources.recording import MAX_WAITING, Recorded
 from bgsub.sources.timing import Timing
 
 _log = logging.getLogger(__name__)
@@ -21,7 +25,8 @@ _log = logging.getLogger(__name__)
 class Frame(NamedTuple):
     number: int  # from 1, as in the whole source
     seconds: float  # after the source's first frame
-    planes: Planes
+    planes: Planes  # whose size may differ from the last frame's
+    packets: tuple[Recorded, ...] = ()  # those read since the last frame, where they have times
 
 
 class Decoded(NamedTuple):
@@ -30,6 +35,7 @@ class Decoded(NamedTuple):
     number: int
     seconds: float
     picture: VideoFrame
+    packets: tuple[Recorded, ...] = ()
 
 
 class Source(ABC):
@@ -38,11 +44,13 @@ class Source(ABC):
     name: str  # safe to print
     fps: float
     timing: Timing
-    converter: Converter
+    converter: Converter  # for the span's first frame
+    length = math.inf  # seconds; an estimate
     expected_frames: int | None = None  # an estimate, for the progress bar
     is_live = False
     aspect = 1.0  # the width of a stored pixel over its height
     began: float | None = None  # the Unix time of the first frame, if it was filmed just now
+    created: float | None = None  # an estimate of that time, for a file
     gaps = 0  # places so far where frames were lost, to skipped damage or a lost connection
     _reached = 0  # the last frame decoded
     _last_gap = -1  # the frame before the latest gap
@@ -51,49 +59,61 @@ class Source(ABC):
     def _decode(self) -> Iterable[Decoded]:
         """The frames in order, from the start of the span or from before it."""
 
-    def _sample(self, count: int, seconds: float) -> Iterable[Decoded]:
-        """Up to `count` frames spread over `seconds` around the span's first, and that one."""
+    def _sample(self, start: float, count: int, seconds: float) -> Iterable[Decoded]:
+        """Up to `count` frames spread over `seconds` around the one at `start`, and that one."""
         return ()
 
     def frames(self) -> Generator[Frame]:
         """The span's frames. Raises InputError at the first that cannot be trusted."""
         convert = self.converter.fork()
-        found = False
-        reached = 0.0
-        for number, reached, picture in self._decode():
-            if self.timing.is_late(reached):
-                break
-            if self.timing.is_early(reached):
-                continue
-            try:
-                planes = convert(picture)
-            except InputError as error:
-                raise InputError(f"{self._place(number)}: {error}") from None
-            found = True
-            yield Frame(number, reached, planes)
-        if not found:
-            raise InputError(
-                f"{self.name} has no frame between --start and --end, which are in seconds; "
-                f"the nearest is at {reached:.3f} s"
-            )
+        for index, (number, seconds, picture, packets) in enumerate(
+            self._from_start(self._decode())
+        ):
+            if self.timing.is_late(seconds):
+                if index:
+                    return
+                raise self._empty_span(seconds)
+            yield Frame(number, seconds, convert(picture), packets)
 
-    def scout(self, count: int, seconds: float) -> Generator[Frame]:
-        """Frames from ahead, at bounded cost; none from a live source.
+    def scout(self, count: int, seconds: float, at: Frame | None = None) -> Generator[Frame]:
+        """Frames from around the span's first, or around `at`, that have its size.
 
-        It stops quietly at a bad frame, which `frames` reports after the good ones before it.
+        The cost is bounded, and a live source gives none. It stops quietly at a bad frame, which
+        `frames` reports after the good ones before it.
         """
         convert = self.converter.fork()
-        try:
-            for number, time, picture in self._sample(count, seconds) if count else ():
-                yield Frame(number, time, convert(picture))
-        except (InputError, OSError):
-            return
+        span = self.timing if at is None else Timing(at.seconds)
+        shape = self.converter.shape if at is None else at.planes.luma.shape
+        with suppress(InputError, OSError):
+            for number, time, picture, _ in (
+                self._sample(span.start, count, seconds) if count else ()
+            ):
+                if (planes := convert(picture)).luma.shape == shape:
+                    yield Frame(number, time, planes)
+                elif not span.is_early(time):
+                    return
 
-    def close(self) -> None:  # noqa: B027 (only a live source holds anything between reads)
-        """Let go of the camera or connection."""
+    def close(self) -> None:  # noqa: B027 (stills hold nothing between reads)
+        """Let go of the decoder, camera or connection."""
 
-    def _place(self, number: int) -> str:
-        return f"{self.name}, frame {number}"
+    def _from_start(self, frames: Iterable[Decoded]) -> Generator[Decoded]:
+        """Without those before the start, whose latest packets go to the first that is left."""
+        earlier: deque[Recorded] = deque(maxlen=MAX_WAITING)
+        reached = 0.0
+        for decoded in frames:
+            if self.timing.is_early(reached := decoded.seconds):
+                earlier += decoded.packets
+            else:
+                yield decoded._replace(packets=(*earlier, *decoded.packets)) if earlier else decoded
+                earlier.clear()
+        if self.timing.is_early(reached):
+            raise self._empty_span(reached)
+
+    def _empty_span(self, nearest: float) -> InputError:
+        return InputError(
+            f"{self.name} has no frame between --start and --end, which are in seconds; "
+            f"the nearest is at {nearest:.3f} s"
+        )
 
     def _skip_damage(self, reason: str) -> None:
         if not self.gaps:

@@ -6,17 +6,18 @@ import re
 import struct
 from collections.abc import Generator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NoReturn, cast
 
 import av
-import av.logging
 import cv2
 import numpy as np
 from av import VideoCodecContext, VideoFrame
 
 from _appkit.errors import InputError, describe
-from bgsub.sources.ffmpeg import TOO_LARGE, OnDamage, configure, decoding_threads, explain
+from bgsub.sources.ffmpeg import decoding_threads
+from bgsub.sources.integrity import OnDamage, decode_checked, make_strict
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES, around
 from bgsub.sources.source import Decoded, Source, spread
@@ -45,7 +46,7 @@ class Stills(Source):
         first = next(self._read(range(self._first, len(paths))), None)
         if first is None:
             raise InputError(f"{name} has no frame that can be decoded")
-        self._size = first.picture.width, first.picture.height
+        self.length, self.created = len(paths) / self.fps, _modified(paths)
         self._threads = decoding_threads(first.picture.width * first.picture.height)
         self.converter = Converter(first.picture, self._level_samples)
 
@@ -71,13 +72,11 @@ class Stills(Source):
             self._reached = decoded.number
             yield decoded
 
-    def _sample(self, count: int, seconds: float) -> Generator[Decoded]:
-        *before, ahead = around(self.timing.start, seconds, count, len(self._paths) / self.fps)
+    def _sample(self, start: float, count: int, seconds: float) -> Generator[Decoded]:
+        *before, ahead = around(start, seconds, count, self.length)
         for span, share in before:
             with suppress(InputError):  # the run itself never meets these images
-                for sample in self._pick(span, share):
-                    if (sample.picture.width, sample.picture.height) == self._size:
-                        yield sample
+                yield from self._pick(span, share)
         yield from self._pick(*ahead)
 
     def _pick(self, span: Timing, count: int) -> Generator[Decoded]:
@@ -89,8 +88,9 @@ class Stills(Source):
         with suppress(InputError):
             yield from (sample.picture for sample in self._pick(self.timing, LEVEL_SAMPLES))
 
-    def _place(self, number: int) -> str:
-        return f"frame {number}, {self._paths[number - 1]}"
+
+def _modified(paths: list[Path]) -> float | None:
+    return next((path.stat().st_mtime for path in paths if path.exists()), None)
 
 
 def open_image(path: Path, timing: Timing) -> Stills:
@@ -111,16 +111,13 @@ def read_picture(path: Path) -> VideoFrame:
     if kind is None:
         raise InputError(f"{path}: not a JPEG, PNG, BMP, TIFF, WebP or PNM image")
     decoder = cast(VideoCodecContext, av.CodecContext.create(str(kind.lastgroup), "r"))
-    configure(decoder)
-    with av.logging.Capture() as log:
-        try:
-            pictures = decoder.decode(av.Packet(data)) or decoder.decode(None)
-        except av.FFmpegError as error:
-            if explain(error, log) == TOO_LARGE:
-                raise InputError(f"{path}: {TOO_LARGE}") from None
-            pictures = []
-    if not pictures or pictures[0].is_corrupt:
+    make_strict(decoder)
+
+    def refuse(reason: str) -> NoReturn:
         raise InputError(f"{path}: the image is truncated or damaged, or of a kind not supported")
+
+    decode = partial(decode_checked, decoder, name=str(path), on_damage=refuse)
+    pictures = list(decode(av.Packet(data))) or list(decode(None)) or refuse("it has no picture")
     is_deep_tiff = kind["tiff"] and pictures[0].format.name.startswith("gray16")
     if is_deep_tiff and any(entry in data for entry in _SIGNED):
         levels = np.asarray(pictures[0].to_ndarray(format="gray16le"), np.uint16)

@@ -40,38 +40,38 @@ class Timing:
 
 
 class Clock:
-    """Turns timestamps into seconds after the first frame, which never stand still or go back.
+    """Turns timestamps into seconds that begin at `first`, and never stand still or go back.
 
-    With `fixed_rate` it only counts frames. `origin` is the first frame's stamp, where the
-    `skipped` frames at the start are not shown to the clock.
+    Forward gaps are kept. Where the stamps stick or jump back, time goes on one frame later. A
+    clock that `is_fixed` only counts frames.
     """
 
-    def __init__(
-        self, fps: float, *, fixed_rate: bool = False, origin: float | None = None, skipped: int = 0
-    ) -> None:
-        self.period, self._fixed_rate = 1 / fps, fixed_rate
-        self._origin = origin
-        self._stamp: float | None = None
-        self._last = (skipped - 1) * self.period if origin is None else -math.inf
+    def __init__(self, fps: float, *, is_fixed: bool = False, first: float = 0.0) -> None:
+        self.period, self.is_fixed = 1 / fps, is_fixed
+        self._last = first - self.period
+        self._origin: float | None = None
+        self._stamp, self._order = 0.0, 0  # of the last frame that had a stamp
+        self._jumped_at = 0  # frames stored before this one are on the clock as it was
 
-    def tick(self, stamp: float | None) -> float:
-        """The time of the next frame. Without a stamp, it follows at the nominal rate."""
+    def tick(self, stamp: float | None, order: int = 0) -> float:
+        """The time of the next frame, which was stored in this `order` and may have no stamp."""
         seconds = self._last + self.period
-        if stamp is not None and not self._fixed_rate:
-            if (
-                self._origin is None
-                or stamp == self._stamp
-                or stamp - self._origin < self._last - REORDERED_FRAMES * self.period
-            ):
-                self._origin = stamp - seconds  # the first frame, or a clock stuck or reset
-            # Stamps that are only out of order must not add up to a drift.
-            seconds, self._stamp = max(stamp - self._origin, self._last + 1e-6), stamp
+        if stamp is not None and not self.is_fixed and order >= self._jumped_at:
+            # A stream that was stamped in stored order steps back at each reordered frame.
+            allowed = REORDERED_FRAMES * self.period if order < self._order else 0
+            if self._origin is None or stamp == self._stamp:
+                self._origin = stamp - seconds
+            elif stamp < self._stamp - allowed:
+                self._origin, self._jumped_at = stamp - seconds, order
+            seconds = max(stamp - self._origin, self._last + 1e-6)
+            self._stamp, self._order = stamp, order
         self._last = seconds
         return seconds
 
     def resume(self, seconds: float) -> None:
         """After a break, the next frame comes no earlier than this, whatever its stamp."""
-        self._origin, self._last = None, max(self._last, seconds - self.period)
+        self._origin, self._jumped_at = None, 0
+        self._last = max(self._last, seconds - self.period)
 
 
 def parse_seconds(text: str) -> float:

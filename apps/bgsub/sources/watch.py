@@ -16,7 +16,7 @@ from av import VideoFrame
 
 from _appkit.errors import InputError
 from bgsub.sources.feeds import Feed
-from bgsub.sources.ffmpeg import DamageError
+from bgsub.sources.integrity import DamageError
 from bgsub.sources.source import Decoded
 from bgsub.sources.timing import Clock, Timing
 
@@ -83,11 +83,11 @@ class Watch:
 
     def _number(self, feed: Feed, clock: Clock) -> Generator[Decoded]:
         with closing(feed):
-            for index, (picture, stamp) in enumerate(feed):
+            for index, picture in enumerate(feed):
                 if index == 0:
-                    self._join(picture, clock)
+                    self._join(picture.frame, clock)
                 self._count += 1
-                yield Decoded(self._count, clock.tick(stamp), picture)
+                yield picture.timed(self._count, clock)
 
     def _join(self, first: VideoFrame, clock: Clock) -> None:
         checksum = zlib.crc32(first.to_ndarray(format="rgb24").tobytes())

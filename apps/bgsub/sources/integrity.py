@@ -1,0 +1,346 @@
+"""What each container can be trusted for, and every check that a file is whole.
+
+FFmpeg ends most cut files quietly, and tells of some damage only in its log. No other module asks
+for a container's name or reads that log.
+"""
+
+from __future__ import annotations
+
+import errno
+import logging
+import math
+import struct
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import av
+import av.logging
+from av import Packet, VideoCodecContext, VideoFrame, VideoStream
+from av.container import InputContainer
+from av.format import Flags
+
+from _appkit.errors import InputError
+from bgsub.sources.timing import REORDERED_FRAMES
+
+MAX_PIXELS = 8192 * 8192
+TOO_LARGE = f"a frame is past the limit of {MAX_PIXELS:,} pixels (8192x8192); scale the clip down"
+DEMUXER_OPTIONS = {
+    "max_pixels": str(MAX_PIXELS),
+    "flv_full_metadata": "1",  # for "filesize"
+    "merge_pmt_versions": "1",  # else a TS track that moves to another PID would end there
+    "correct_ts_overflow": "0",  # else a clock that is set back is taken to have wrapped
+}
+TS_PACKET_BYTES = (188, 192, 204)
+_UNKNOWN_RIFF_SIZES = (0, 0xFFFFFFFF)  # left by a writer that could not seek back
+_UNKNOWN_AVI_CHUNKS = 1 << 30  # likewise
+_CAUSES = {  # of a failure to open, by what FFmpeg logs
+    "moov atom not found": (
+        "it is truncated, or still being written: its index is missing, so no frame was read"
+    ),
+    "does not match hostname": (
+        "its certificate was made for another host name; put the name that it holds in the URL"
+    ),
+    "Peer certificate failed verification": (
+        "its certificate has expired, or is signed by no authority that this machine trusts; "
+        "to trust a camera's own, save it as a PEM file and name that in SSL_CERT_FILE"
+    ),
+}
+
+Log = list[tuple[int, str, str]]  # level, component, message
+OnDamage = Callable[[str], None]  # is told the reason; raises DamageError, or returns to go on
+
+# PyAV mutes FFmpeg's log. The log also holds URLs, so it stays out of Python's.
+if av.logging.get_level() is None:
+    av.logging.set_level(av.logging.ERROR)
+    logging.getLogger("libav").addHandler(logging.NullHandler())
+    logging.getLogger("libav").propagate = False
+av.logging.set_skip_repeated(False)
+
+
+class DamageError(Exception):
+    """The video cannot be trusted from here on. The message says why."""
+
+
+def refuse_damage(reason: str) -> None:
+    raise DamageError(reason) from None
+
+
+class Habits(NamedTuple):
+    """How a container differs from one that stamps each picture with its time of showing."""
+
+    is_text: bool  # which FFmpeg would draw as video
+    is_bare: bool  # a raw stream, which only the codec's own headers give a rate
+    is_untimed: bool  # as a camera sends it; FFmpeg makes up 25 frames a second
+    stamps_decoding: bool  # it stores only the order of decoding, with empty chunks for pauses
+    wraps_at: int | None  # ticks, at which its clock starts again
+    size: int  # bytes; 0 if unknown, as a live stream's is
+    is_recording: bool  # as opposed to a live stream
+
+    @classmethod
+    def of(cls, container: InputContainer) -> Habits:
+        name = _format(container)
+        is_endless = name in ("rtsp", "sdp", "hls", "mpjpeg")  # their size is not the video's
+        size = 0 if is_endless else max(container.size or 0, 0)
+        return cls(
+            is_text=name in ("tty", "bin", "xbin", "adf", "idf"),
+            is_bare=bool(container.format.flags & cast(int, Flags.no_timestamps.value)),
+            is_untimed=name in ("mpjpeg", "mjpeg", "jpeg_pipe"),
+            stamps_decoding=name == "avi",
+            wraps_at=1 << 33 if name in ("mpegts", "mpeg", "hls") else None,
+            size=size,
+            is_recording=bool(size or (container.duration and name != "rtsp")),
+        )
+
+
+def _format(container: InputContainer) -> str:
+    return container.format.name.split(",")[0]
+
+
+def explain(error: av.FFmpegError, log: Log) -> str:
+    """Why FFmpeg could not open something, without the URL that its own message holds."""
+    if is_too_large(log):
+        return TOO_LARGE
+    for text, cause in _CAUSES.items():
+        if _mentions(log, text):
+            return cause
+    if reason := next((text for _, component, text in log if component == "tls"), None):
+        return f"no secure connection could be made ({reason.strip().rstrip('.')})"
+    if isinstance(error, av.ProtocolNotFoundError):
+        return (
+            "PyAV's FFmpeg lacks this protocol; "
+            "try `ffmpeg -i URL -c copy -f mpegts - | bgsub - --out DIR`"
+        )
+    if isinstance(error, av.InvalidDataError | av.EOFError):
+        return "it is empty, damaged before frame 1, or not a video or image that FFmpeg knows"
+    return str(error.strerror)
+
+
+def is_too_large(log: Log) -> bool:
+    return any(message.startswith("Picture size") and " 0x0" not in message for *_, message in log)
+
+
+def has_passed_its_frames(container: InputContainer, opening_log: Log) -> bool:
+    """Whether this is an MP4 that was read up to the index at its end, with no way back."""
+    return _format(container) == "mov" and _mentions(opening_log, "partial file")
+
+
+def _mentions(log: Log, text: str) -> bool:
+    return any(text in message for *_, message in log)
+
+
+def make_strict(decoder: VideoCodecContext) -> None:
+    """Make a decoder fail on damage and on outsized frames, on one thread."""
+    # These report real damage anyway, and would explode on a camera's bad SEI or an unknown tag.
+    checks = "crccheck" if decoder.name in ("h264", "tiff") else "crccheck+explode"
+    decoder.options = {"err_detect": checks, "max_pixels": str(MAX_PIXELS)}
+    decoder.thread_count = 1
+
+
+def reports_from_threads(decoder: VideoCodecContext) -> bool:
+    """FFV1 only logs a failed checksum, and the log is read on the calling thread."""
+    return decoder.name != "ffv1"
+
+
+def decode_checked(
+    decoder: VideoCodecContext, packet: Packet | None, name: str, on_damage: OnDamage
+) -> Generator[VideoFrame]:
+    """The whole pictures that a packet releases; None releases all that the decoder holds."""
+    with av.logging.Capture() as log:
+        try:
+            pictures = decoder.decode(packet)
+        except av.FFmpegError:
+            pictures = None
+    if pictures is None and is_too_large(log):
+        raise InputError(f"{name}: {TOO_LARGE}")
+    if pictures is None:
+        on_damage("the decoder failed")
+    elif log and _mentions(log, "CRC mismatch"):
+        on_damage("a checksum is wrong")
+    else:
+        for picture in pictures:
+            if picture.is_corrupt:
+                on_damage("the decoder found errors")
+            else:
+                yield picture
+
+
+def demux(container: InputContainer, opening_log: Log, on_damage: OnDamage) -> Generator[Packet]:
+    """The packets of all tracks. A failed read is a DamageError, whatever `on_damage` does."""
+    packets, is_matroska = container.demux(), _format(container) == "matroska"
+    while True:
+        with av.logging.Capture() as log:
+            try:
+                packet = next(packets, None)
+            except av.ExitError:  # PyAV's timeout
+                raise DamageError("it stalled") from None
+            except av.FFmpegError as error:
+                if error.errno != errno.EIO or Habits.of(container).size:
+                    raise DamageError(error.strerror) from None
+                packet = None  # how FFmpeg reports the close of an HTTP stream of no stated length
+        if is_matroska:  # whose demuxer steps over what it cannot parse
+            for level, component, message in log + opening_log if packet is None else log:
+                is_error = level <= av.logging.ERROR and "Read error" not in message  # as raised
+                if is_error and component.startswith("matroska"):
+                    on_damage(message.strip())
+        if packet is None:
+            return
+        if packet.size:  # an empty packet would put the decoder at its end
+            yield packet
+
+
+class Audit:
+    """Holds the packets that a container delivers against what it declares.
+
+    It counts those of all tracks, since a cut may fall in any. `path` is None but for a file.
+    """
+
+    def __init__(
+        self, container: InputContainer, stream: VideoStream, fps: float, path: Path | None
+    ) -> None:
+        self._container, self._stream, self._path = container, stream, path
+        self._format, self._period = _format(container), 1 / fps
+        self._counts: Counter[int] = Counter()
+        self._latest: dict[int, Packet] = {}  # of each track
+        self._last: Packet | None = None
+        self._position = 0  # of the last packet that has one
+        self._stride = 0  # bytes; all packets start a multiple of this apart
+
+    def checked(self, packets: Iterator[Packet], on_damage: OnDamage) -> Generator[Packet]:
+        """The same packets, with each loss told to `on_damage` in its place."""
+        track, packets = self._stream.index, map(self._count, packets)
+        for packet in packets:
+            if packet.stream_index != track:
+                yield packet
+                continue
+            if self._counts[track] == 1 and self._is_ruined_key_frame(packet):
+                on_damage("its first key frame is destroyed")
+            near = [packet]
+            if packet.is_corrupt and not self._is_join(near, packets):
+                on_damage("a packet is incomplete")
+            yield from near
+        if self._last is not None and (reason := self._shortfall(self._last)):
+            on_damage(reason)
+
+    def _count(self, packet: Packet) -> Packet:
+        self._counts[packet.stream_index] += 1
+        self._last = self._latest[packet.stream_index] = packet
+        if packet.pos is not None:
+            self._stride = math.gcd(self._stride, packet.pos - (self._position or packet.pos))
+            self._position = packet.pos
+        return packet
+
+    def _is_ruined_key_frame(self, first: Packet) -> bool:
+        """Whether the index promises a key frame where the first packet holds none.
+
+        Without that promise, this is a recording that began between key frames.
+        """
+        if first.is_keyframe or self._format not in ("mov", "avi", "matroska"):
+            return False
+        entries = self._stream.index_entries[:2]
+        if not entries or not entries[0].is_keyframe:
+            return False
+        if self._format == "matroska":  # lists only key frames
+            return entries[0].timestamp == first.pts
+        return not entries[-1].is_keyframe  # where the file marks none, FFmpeg marks all
+
+    def _is_join(self, near: list[Packet], packets: Iterator[Packet]) -> bool:
+        """Whether the packet in `near` is marked corrupt only since another TS file begins.
+
+        The counters of TS packets jump there, as they do at a loss. But a key frame follows, and
+        either no time is missing or the counter starts afresh. What is read is added to `near`.
+        """
+        if self._format != "mpegts":
+            return False
+        video = [near[0]]
+        for packet in islice(packets, 1000):
+            near.append(packet)
+            video += [packet] * (packet.stream_index == self._stream.index)
+            if len(video) > 3:  # the mark comes up to so many packets early
+                break
+        key = next((packet for packet in video[1:] if packet.is_keyframe), None)
+        if key is None:
+            return False
+        stamps = [p.dts * p.time_base for p in video[: video.index(key) + 1] if p.dts is not None]
+        gaps = [later - earlier >= 1.5 * self._period for earlier, later in pairwise(stamps)]
+        return not any(gaps) or self._counts_afresh(key)
+
+    def _counts_afresh(self, packet: Packet) -> bool:
+        """Whether a TS packet's counter is 0. A pipe's cannot be read again, so it may be."""
+        if self._path is None or packet.pos is None:
+            return True
+        with self._path.open("rb") as file:
+            file.seek(packet.pos)
+            head = file.read(8)
+        header = head[4:] if self._stride % 192 == 0 and head[4] == 0x47 else head  # as in M2TS
+        return header[3] & 0x0F == 0
+
+    def _shortfall(self, last: Packet) -> str | None:
+        """What the container has declared and not delivered, once it has ended."""
+        stream, size = self._stream, Habits.of(self._container).size
+        count = self._counts[stream.index]
+        if self._format in ("mov", "avi"):
+            index = stream.index_entries
+            if count < len(index) and count < (declared := sum(entry.size > 0 for entry in index)):
+                return f"its index lists {declared} frames"
+        match self._format:
+            case "mov":
+                indices = (track.index_entries for track in self._container.streams)
+                is_short = any(0 < size < i[-1].pos + i[-1].size for i in indices if len(i))
+            case "avi" if self._path:
+                is_short = _is_riff_short(self._path)
+            case "avi":  # the header counts chunks, of which the last few may be empty
+                missing = stream.frames - (self._latest.get(stream.index, last).dts or 0)
+                is_known = stream.frames < _UNKNOWN_AVI_CHUNKS
+                is_short = is_known and missing * (stream.time_base or 0) > 1.5 * self._period
+            case "asf" if self._path:
+                is_short = _is_asf_short(self._path)
+            case "mxf":  # its duration counts frames
+                is_short = count < (stream.duration or 0)
+            case "flv" if size and (declared := _flv_bytes(self._container)):
+                is_short = size < declared
+            case "flv":
+                reached = max((p.dts or 0) * p.time_base for p in self._latest.values())
+                slack = REORDERED_FRAMES * self._period
+                is_short = reached + slack < (self._container.duration or 0) / av.time_base
+            case "yuv4mpegpipe":
+                is_short = self._position + last.size < size
+            case "mpegts":
+                fitting = [n for n in TS_PACKET_BYTES if size and self._stride % n == 0]
+                is_whole = not fitting or any(
+                    size % n == 0 or (size - self._position) % n == 0 for n in fitting
+                )
+                return None if is_whole else "it ends inside a packet"
+            case _:
+                is_short = False
+        return "it is shorter than it says" if is_short or last.is_corrupt else None
+
+
+def _flv_bytes(container: InputContainer) -> int:
+    """The size in the header, or 0 from a writer that could not seek back."""
+    text = container.metadata.get("filesize", "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _is_asf_short(path: Path) -> bool:
+    """A WMV file starts with a header object and a data object: each a GUID, then its length."""
+    size, end = path.stat().st_size, 0
+    with path.open("rb") as file:
+        for _ in range(2):
+            file.seek(min(end, size))
+            end += int.from_bytes(file.read(24)[16:], "little")
+    return end > size
+
+
+def _is_riff_short(path: Path) -> bool:
+    size, end = path.stat().st_size, 0
+    with path.open("rb") as file:
+        while end + 8 <= size:  # past 1 GB, an AVI file is a chain of RIFF chunks
+            file.seek(end)
+            tag, length = struct.unpack("<4sI", file.read(8))
+            if tag != b"RIFF" or length in _UNKNOWN_RIFF_SIZES:
+                return False
+            end += 8 + length
+    return end > size
