@@ -31,6 +31,7 @@ class Job:
     files: tuple[Path, ...] = ()  # what the source consists of, if not itself or all its own files
     grows: bool = False  # the outputs of a longer source take the place of a shorter one's
     keeps_partial: bool = False  # what failed work has written is worth having
+    follows: bool = False  # it starts only once the job before it has ended
     # Given the target: the files there that are of this job's kind, if not just the target.
     existing: Callable[[Path], Iterable[Path]] | None = None
     # Given the source and target, when no record says what the outputs there were made from: their

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from bgsub.pipeline import subtract
     from bgsub.planes import Planes
     from bgsub.report import Interrupted, Report
+    from bgsub.runs import subtract
     from bgsub.settings import Settings
     from bgsub.subtractor import Subtractor
 
@@ -20,5 +20,5 @@ __getattr__, __dir__ = lazy_exports(
     Report="report",
     Settings="settings",
     Subtractor="subtractor",
-    subtract="pipeline",
+    subtract="runs",
 )

@@ -3,126 +3,202 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from _appkit.access import mirror_folder
+from _appkit.batches import Batch, released, rule, workers
+from _appkit.batches.attempts import Result, failure
+from _appkit.batches.records import Record
+from _appkit.batches.stamps import hash_existing
 from _appkit.errors import InputError
 from _appkit.jobs import Job, Outcome
 from _appkit.tree import absolute
 from accel.devices import open_device
+from bgsub.destination import Destination, record_in
+from bgsub.indexes import recording_order, write_indexes
+from bgsub.outputs.names import results_in
+from bgsub.recipe import Recipe
+from bgsub.report import Report
+from bgsub.runs import Run
 from bgsub.sources.folders import clips_in, is_one_clip
 from bgsub.sources.names import is_live, redact
+from bgsub.tracking.marks import Marks
 
-EXTRA_INPUTS = ("roi", "background", "load_model", "bitstream")
-EXTRA_OUTPUTS = ("overlay", "save_background", "save_model")
+EXTRA_OPTIONS = {"overlay": "--overlay", "background": "--save-background", "model": "--save-model"}
 
 
-def run_clip(
-    clip: str | Path, out: Path, *, quiet: bool, device: str, bitstream: Path | None, **options: Any
-) -> Outcome:
-    """One clip, in a process that is the command's own, so that its threads are ours to set."""
-    import cv2
+@dataclass(frozen=True)
+class Order:
+    """What the command asks for, of one clip or of each of many."""
 
-    from bgsub.pipeline import subtract
+    recipe: Recipe
+    destination: Destination
+    device: str
+    bitstream: Path | None
+    overwrite: bool
 
-    cv2.setNumThreads(1)  # the stages already keep the cores busy
-    opened = open_device(device, bitstream=bitstream)
-    report = subtract(clip, out, device=opened, progress=not quiet, **options)
-    return Outcome(str(report), report.as_dict())
+    def run(self, clip: str | Path, **options: Any) -> Report:
+        device = open_device(self.device, bitstream=self.bitstream)
+        run = Run(clip, self.recipe, self.destination, device, **options)
+        return run.do(overwrite=self.overwrite)
 
 
 def run_clips(
-    inputs: Sequence[str],
-    out: Path,
-    options: dict[str, Any],
-    *,
-    scheduler: str | None,
-    overwrite: bool,
-    as_json: bool,
-    quiet: bool,
+    inputs: Sequence[str], order: Order, *, scheduler: str | None, as_json: bool, quiet: bool
 ) -> None:
     """Many clips as one batch, which exits with 1 if any failed."""
-    from _appkit.batch import run_batch
-
-    jobs = _plan_jobs(inputs, out, options)
-    _check_shared_needs(options, is_local=not scheduler)
-    try:
-        run_batch(
-            jobs,
-            out,
-            overwrite=overwrite,
-            as_json=as_json,
-            quiet=quiet,
-            scheduler=scheduler,
-            parallel=options["device"] not in ("cuda", "fpga"),
-        )
-    except (SystemExit, KeyboardInterrupt):  # the other clips' events are still wanted
-        _list_events(out, as_json=as_json, quiet=quiet)
-        raise
-    _list_events(out, as_json=as_json, quiet=quiet)
+    out, order = order.destination.folder, _for_any_worker(order, is_local=not scheduler)
+    clips, base = _find_clips(inputs, out)
+    with _Clips(out, base, overwrite=order.overwrite, as_json=as_json, quiet=quiet) as batch:
+        jobs = batch.plan(clips, order)
+        try:
+            batch.run(jobs, scheduler=scheduler, parallel=order.device not in ("cuda", "fpga"))
+        finally:  # after Ctrl-C, the other clips' events are still wanted
+            write_indexes(batch, page=order.destination.clips)
 
 
-def _list_events(out: Path, *, as_json: bool, quiet: bool) -> None:
-    from bgsub.event_list import gather_events
-
-    summary = gather_events(out)
-    if not quiet:
-        print(summary, file=sys.stderr if as_json else sys.stdout)
-
-
-def _plan_jobs(inputs: Sequence[str], out: Path, options: dict[str, Any]) -> list[Job]:
-    """A job for each clip, mirrored into `out` from the folder that holds all the inputs."""
-    for name in inputs:
-        if is_live(name) or (redact(name) != name and not os.path.lexists(name)):
-            raise InputError(f"{redact(name)} is not a file; run one bgsub for each live source")
-    for option in EXTRA_OUTPUTS:
-        if options[option] is not None and len(options[option].parts) != 1:
+def _for_any_worker(order: Order, *, is_local: bool) -> Order:
+    """With absolute paths. Fails once for what every clip would fail on."""
+    for name, path in order.destination.extras.items():
+        if len(path.parts) != 1:
             raise InputError(
-                f"with many clips, --{option.replace('_', '-')} is written in each clip's folder; "
-                f"give a bare name such as {options[option].name}"
+                f"with many clips, {EXTRA_OPTIONS[name]} is written in each clip's folder; "
+                f"give a bare name such as {path.name}"
             )
+    if is_local:  # a cluster's workers have their own devices
+        open_device(order.device, bitstream=order.bitstream)
+    recipe = order.recipe
+    paths: dict[str, Any] = {name: path.absolute() for name, path in recipe.files.items()}
+    if weights := recipe.settings.get("weights"):
+        paths["settings"] = recipe.settings | {"weights": str(Path(weights).absolute())}
+    bitstream = order.bitstream and order.bitstream.absolute()
+    return replace(order, recipe=replace(recipe, **paths), bitstream=bitstream)
+
+
+def _find_clips(inputs: Sequence[str], out: Path) -> tuple[dict[Path, Path], Path]:
+    """Each clip as it was named, by its absolute path; and the folder that holds all the inputs."""
     clips: list[Path] = []
     tops: list[Path] = []
     for name in dict.fromkeys(inputs):
+        if is_live(name) or (redact(name) != name and not os.path.lexists(name)):
+            raise InputError(f"{redact(name)} is not a file; run one bgsub for each live source")
         path, is_clip = Path(name), is_one_clip(name, out)
         clips += [path] if is_clip else clips_in(path, out)
         tops.append(absolute(path).parent if is_clip else absolute(path))
-    unique = {absolute(clip): clip for clip in clips}
-    root = Path(os.path.commonpath(tops))
-    places = {place: place if place.is_dir() else place.with_suffix("") for place in unique}
-    if root in places:  # stills that lie beside the other clips
-        places[root] = root / root.name
-    uses = Counter(str(place).casefold() for place in places.values())
-
-    paths = {name: path.absolute() for name in EXTRA_INPUTS if (path := options[name]) is not None}
-    weights = {"weights": str(Path(options["weights"]).absolute())} if "weights" in options else {}
-    options = options | paths | weights
-    work = partial(_run_in_folder, **options)
-    jobs = []
-    for place, clip in unique.items():
-        # a.mp4 and a.avi keep their suffixes, to stay apart.
-        target = place if uses[str(places[place]).casefold()] > 1 else places[place]
-        settings = repr(sorted(options.items()))
-        jobs.append(
-            Job(clip, out / target.relative_to(root), work, settings, tuple(paths.values()))
-        )
-    return jobs
+    return {absolute(clip): clip for clip in clips}, Path(os.path.commonpath(tops))
 
 
-def _check_shared_needs(options: dict[str, Any], *, is_local: bool) -> None:
-    """Fail once for what every clip would fail on. A cluster's workers have their own devices."""
-    for path in filter(None, (options[name] for name in EXTRA_INPUTS)):
-        path.stat()
-    if is_local and (options["device"] != "cpu" or options["bitstream"]):
-        open_device(options["device"], bitstream=options["bitstream"])
+class _Clips(Batch):
+    """Its journal says whose each folder is. What is in the folder is for `bgsub.ledger` to say."""
+
+    def plan(self, clips: dict[Path, Path], order: Order) -> list[Job]:
+        targets = self._targets(clips)
+        for place, target in targets.items():
+            if target not in self.records and not results_in(self.root / target):
+                self.records[target] = Record(target, str(place))  # so that a part is listed too
+        folders = {record.source: record.target for record in self.records.values()}
+        folders |= {str(place): target for place, target in targets.items()}
+
+        jobs = []
+        before: Path | None = None  # with --continue: the last video, of this run or an earlier one
+        for place in map(Path, sorted(filter(None, folders), key=recording_order)):
+            is_next = before is not None and before.parent == place.parent and not place.is_dir()
+            if place in clips:
+                previous = self.root / folders[str(before)] if is_next else None
+                work = partial(_run_in_folder, order=order, previous=previous)
+                follows = is_next and before in clips
+                jobs.append(Job(clips[place], self.root / targets[place], work, follows=follows))
+            before = place if order.recipe.continues and not place.is_dir() else before
+        self._order = order
+        return jobs
+
+    def _targets(self, clips: dict[Path, Path]) -> dict[Path, str]:
+        """Each clip's folder: the one it has from an earlier run, or else its mirror image."""
+        known = {record.source: record.target for record in self.records.values() if record.source}
+        plain = {place: place if place.is_dir() else place.with_suffix("") for place in clips}
+        if self.base in plain:  # stills that lie beside the other clips
+            plain[self.base] = self.base / self.base.name
+        uses = Counter(str(place).casefold() for place in plain.values())
+        owners = {target.casefold(): Path(source) for source, target in known.items()}
+        # Release 0.2.0 noted where links lead.
+        aliases = {Path(os.path.realpath(place)): place for place in clips if known}
+        targets = {}
+        for place in clips:
+            real = Path(os.path.realpath(place)) if known else place
+            earlier = known.get(str(place)) or (real not in clips and known.get(str(real)))
+            # a.mp4 and a.avi keep their suffixes, to stay apart.
+            mirror = place if uses[str(plain[place]).casefold()] > 1 else plain[place]
+            target = first = earlier or os.path.relpath(mirror, self.base)
+            number = 1
+            # A clip of the same name outside this run is this one, before its tree was moved.
+            while not earlier and (owner := owners.get(target.casefold())):
+                if owner.name == place.name and owner not in clips and owner not in aliases:
+                    break
+                number += 1
+                target = f"{first} ({number})"
+            targets[place] = target
+        return targets
+
+    def _task(self, job: Job) -> workers.Task:
+        assert job.target is not None
+        target = os.path.relpath(job.target, self.root)
+        return partial(_attempt, job, self.root, target, self.records.get(target), self._order)
 
 
-def _run_in_folder(clip: Path, out: Path, **options: Any) -> Outcome:
-    extras = {name: out / options[name] for name in EXTRA_OUTPUTS if options[name] is not None}
-    outcome = run_clip(clip, out, **options | extras)
-    del outcome.fields["input"]  # the batch gives it as the user named it
-    return outcome
+def _attempt(job: Job, root: Path, target: str, old: Record | None, order: Order) -> Result:
+    folder = root / target
+    try:
+        if old and _is_left_by_release(root, old, job.source, order):
+            return Result("skipped", Outcome("", old.fields | {"output": str(folder)}), old)
+        mirror_folder(folder.parent, job.source.parent)
+        outcome = job.work(job.source, folder)
+    except Exception as error:
+        return failure(job.source, error)
+    return Result(outcome.fields["status"], outcome, Record(target))
+
+
+def _run_in_folder(clip: Path, folder: Path, *, order: Order, previous: Path | None) -> Outcome:
+    extras: dict[str, Any] = {k: folder / path for k, path in order.destination.extras.items()}
+    order = replace(order, destination=replace(order.destination, folder=folder, **extras))
+    report = order.run(clip, has_page=False, previous=previous)
+    fields = report.as_dict()
+    del fields["input"]  # the batch gives it as the user named it
+    return Outcome("" if report.skipped else str(report), fields)
+
+
+def _is_left_by_release(root: Path, old: Record, clip: Path, order: Order) -> bool:
+    """Whether 0.2.0 has done this clip as it is asked for now, and nothing has changed since."""
+    recipe, destination = order.recipe, order.destination
+    if not old.recipe or order.overwrite or record_in(root / old.target):
+        return False
+    if destination.clips or recipe.continues or recipe.marks != Marks():
+        return False
+    options = {
+        "masks": destination.masks,
+        "overlay": destination.overlay,
+        "save_background": destination.background,
+        "save_model": destination.model,
+        "roi": recipe.roi,
+        "background": recipe.background,
+        "load_model": recipe.load_model,
+        "timeout": recipe.timeout,
+        "skip_damage": recipe.skip_damage,
+        **vars(recipe.timing),
+        "device": order.device,
+        "bitstream": order.bitstream,
+        **recipe.settings,
+    }
+    inputs = [*recipe.files.values(), *filter(None, [order.bitstream])]
+    if edit := rule.edit_in(root, old, found := hash_existing(root, old.outputs)):
+        raise InputError(edit)
+    return (
+        bool(found)
+        and found == old.outputs
+        and old.settings == repr(sorted(options.items()))
+        and released.is_unchanged(old, clip, inputs)
+    )

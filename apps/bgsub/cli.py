@@ -13,9 +13,10 @@ from _appkit.process import use_one_blas_thread
 from bgsub import batches
 from bgsub.destination import MASK_FORMS
 from bgsub.report import Interrupted
-from bgsub.settings import FEATURES, Settings
+from bgsub.runs import read_options
+from bgsub.settings import DETAILS, FEATURES, Settings
 from bgsub.sources.folders import is_one_clip
-from bgsub.sources.timing import TIMEOUT, Timing, parse_seconds
+from bgsub.sources.timing import TIMEOUT, parse_seconds
 
 FILE = click.Path(path_type=Path)
 
@@ -35,6 +36,10 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
     return click.option(flag, type=kind, metavar=metavar, help=text + suffix)
 
 
+def _mark(flag: str, metavar: str, text: str) -> Any:
+    return click.option(flag, multiple=True, metavar=metavar, help=text + " May be repeated.")
+
+
 @click.command(no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--out", type=FILE, required=True, metavar="DIR", help="For masks and tables.")
@@ -45,12 +50,20 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
     show_default=True,
     help="A PNG for each frame, one lossless masks.mkv, or only the tables.",
 )
-@click.option("--overlay", type=FILE, metavar="MP4", help="Write a video with the masks drawn in.")
+@click.option("--clips", is_flag=True, help="Write each event's video and picture, and index.html.")
+@click.option(
+    "--overlay", type=FILE, metavar="MP4", help="Write a video with the objects outlined."
+)
 @click.option("--save-background", type=FILE, metavar="IMAGE", help="Write the empty scene.")
 @click.option("--save-model", type=FILE, metavar="FILE", help="Write the model as it ends.")
 @click.option("--load-model", type=FILE, metavar="FILE", help="Start from a saved model.")
 @click.option("--background", type=FILE, metavar="IMAGE", help="Start from the empty scene.")
 @click.option("--roi", type=FILE, metavar="IMAGE", help="Watch only where this image is white.")
+@_mark("--region", "X1,Y1,X2,Y2,...", "Watch only this rectangle or polygon.")
+@_mark("--ignore", "X1,Y1,X2,Y2,...", "Do not watch this one.")
+@_mark("--zone", "[NAME=]X1,Y1,X2,Y2,...", "Time each track in this one.")
+@_mark("--line", "[NAME=]X1,Y1,X2,Y2", "List the tracks that cross this line.")
+@click.option("--continue", "continues", is_flag=True, help="A folder's clips are one recording.")
 @click.option(
     "--start", type=parse_seconds, default="0", metavar="TIME", help="Seconds or H:MM:SS."
 )
@@ -66,6 +79,7 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
 )
 @click.option("--skip-damage", is_flag=True, help="Leave out damaged frames, and go on.")
 @_setting("--sensitivity", float, None, "Above 1 finds fainter objects; below 1, fewer false ones.")
+@_setting("--detail", click.Choice(DETAILS), None, "fine finds objects of a few pixels, slowly.")
 @_setting("--min-area", int, "PIXELS", "Drop smaller blobs.")
 @_setting("--hold", parse_seconds, "SECONDS", "How long a still object stays foreground, or inf.")
 @_setting("--features", click.Choice(FEATURES), None, "learned adds a pretrained network's.")
@@ -84,40 +98,32 @@ def _setting(flag: str, kind: Any, metavar: str | None, text: str) -> Any:
 def main(
     inputs: tuple[str, ...],
     out: Path,
+    device: str,
+    bitstream: Path | None,
     scheduler: str | None,
     overwrite: bool,
     as_json: bool,
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Write a foreground mask for every frame, with tables of frames, objects and events.
+    """Write a foreground mask for every frame, with tables of objects, tracks and events.
 
     An INPUT is a video, a folder of stills, a camera index, an RTSP or HTTP URL, or - for stdin.
     Several inputs, or a folder of clips, are mirrored into DIR, and DIR/all_events.csv lists the
-    events of them all; a rerun does only what is left.
+    events of them all. A rerun does only what is left, and replaces nothing without --overwrite.
     """
     use_one_blas_thread()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it has much to say of an absent camera
-    given = {name: options.pop(name) for name in Settings.__dataclass_fields__ if name in options}
-    settings = {name: value for name, value in given.items() if value is not None}
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the stages already keep the cores busy
     with exit_on_error(quiet=quiet):
-        Settings(**settings)
-        Timing(options["start"], options["end"], options["fps"])
-        options |= settings
+        given = {name: value for name, value in options.items() if value is not None}
+        order = batches.Order(*read_options(out, **given), device, bitstream, overwrite)
         if len(inputs) > 1 or scheduler or not is_one_clip(inputs[0], out):
-            batches.run_clips(
-                inputs,
-                out,
-                options,
-                scheduler=scheduler,
-                overwrite=overwrite,
-                as_json=as_json,
-                quiet=quiet,
-            )
+            batches.run_clips(inputs, order, scheduler=scheduler, as_json=as_json, quiet=quiet)
             return
         try:
-            outcome = batches.run_clip(inputs[0], out, overwrite=overwrite, quiet=quiet, **options)
+            report = order.run(inputs[0], progress=not quiet)
         except Interrupted as stop:
             show(Outcome(str(stop.report), stop.report.as_dict()), as_json=as_json, quiet=quiet)
             raise
-        show(outcome, as_json=as_json, quiet=quiet)
+        show(Outcome(str(report), report.as_dict()), as_json=as_json, quiet=quiet)

@@ -1,38 +1,40 @@
-"""Which files a run writes, and which it may replace. Loads nothing heavy."""
+"""Where a run writes, and the record of what it wrote there. Loads nothing heavy."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
+from _appkit.access import Access
+from _appkit.batches.journal import Journal
+from _appkit.batches.lock import hold
+from _appkit.batches.records import Record
 from _appkit.errors import InputError
 from _appkit.outputs import check_output, discard_partials
+from _appkit.tree import absolute
+from bgsub.outputs.names import OVERLAY_FORMATS, is_result, mask_name
 
 MASK_FORMS = ("png", "video", "none")
-FRAMES, OBJECTS, EVENTS, MASK_VIDEO = "frames.csv", "objects.csv", "events.csv", "masks.mkv"
-OVERLAY_FORMATS = {".mp4": "mp4", ".mkv": "matroska", ".mov": "mov"}
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 UNLINK_THREADS = 16  # removing a file waits on the disk, often for longer than writing it took
-_MASK = re.compile(r"bin[0-9]{6,}\.png")
-
-
-def mask_name(number: int) -> str:
-    return f"bin{number:06d}.png"
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Destination:
     """A folder for masks and tables, and the files asked for beside it."""
 
     folder: Path
     masks: str = "png"
+    clips: bool = False
     overlay: Path | None = None
     background: Path | None = None
     model: Path | None = None
+    page: Path | None = None  # a batch has one for all its clips instead
 
     def __post_init__(self) -> None:
         if self.masks not in MASK_FORMS:
@@ -45,52 +47,73 @@ class Outputs:
                 raise InputError(f"{path} must end in one of {', '.join(suffixes)}")
 
     @property
-    def extras(self) -> list[Path]:
-        return [path for path in (self.overlay, self.background, self.model) if path is not None]
+    def extras(self) -> dict[str, Path]:
+        """By field."""
+        paths = {name: getattr(self, name) for name in ("overlay", "background", "model", "page")}
+        return {name: path for name, path in paths.items() if path is not None}
 
-    def check(self, sources: Sequence[Path], *, overwrite: bool) -> None:
-        """Refuse, before any work, to replace a source, or an earlier result unasked."""
-        folder = self.folder.resolve()
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"the output {self.folder} is a file; name a folder")
-        for path in (*sources, *self.extras):
-            place = path.resolve()
-            if place == folder:
+    @property
+    def has_video(self) -> bool:
+        return self.masks == "video" or self.overlay is not None
+
+    def check(self, sources: Sequence[Path], loaded_model: Path | None) -> None:
+        """Refuse what not even --overwrite allows. Only a model may take its source's place."""
+        folder, extras = os.path.realpath(self.folder), self.extras.values()
+        if os.path.lexists(self.folder) and not self.folder.is_dir():
+            raise InputError(f"the output {self.folder} is a file or a broken link; name a folder")
+        for path in (*sources, *extras):
+            place = Path(os.path.realpath(path))
+            if str(place) == folder:
                 raise InputError(f"the output folder is also {path}; choose another folder")
-            if place.parent == folder and _is_ours(place.name):
+            if str(place.parent) == folder and is_result(place.name):
                 raise InputError(f"{path} has the name of an output; choose another folder or name")
-        if len({path.resolve() for path in self.extras}) < len(self.extras):
+        if len(set(map(os.path.realpath, extras))) < len(extras):
             raise InputError("two outputs have the same name; give each its own")
-        for path in self.extras:
-            check_output(path, overwrite=overwrite, sources=sources)
-        if not overwrite and (earlier := self._earlier_results()):
-            raise InputError(
-                f"{self.folder} already holds masks or tables ({min(earlier).name}); "
-                "pass --overwrite to replace them"
-            )
+        for path in extras:
+            model = [loaded_model] if loaded_model and path != self.model else []
+            check_output(path, overwrite=True, sources=[*sources, *model])
 
-    def prepare(self) -> None:
-        """Make the folders, and remove all that an earlier run left under our names."""
-        for folder in (self.folder, *(path.parent for path in self.extras)):
-            folder.mkdir(parents=True, exist_ok=True)
-            if not os.access(folder, os.W_OK):  # a night's run must not learn this in the morning
-                raise InputError(f"{folder} cannot be written to")
-        stale = self._earlier_results()
+    @contextmanager
+    def held(self, access: Access) -> Iterator[None]:
+        """Make and lock the folder. If it is new and stays empty, it is removed again."""
+        folder = absolute(self.folder)
+        new = list(takewhile(lambda path: not path.exists(), (folder, *folder.parents)))
+        try:
+            access.make_folder(self.folder)
+            with hold(self.folder):
+                yield
+        finally:
+            with suppress(OSError):
+                for path in new:
+                    path.rmdir()
+
+    def prepare(self, stale: Sequence[Path]) -> None:
+        """Make the folders of the extra files, and remove an earlier run's `stale` ones."""
+        for path in self.extras.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not os.access(path.parent, os.W_OK):  # a night's run must not learn this at its end
+                raise InputError(f"{path.parent} cannot be written to")
         with ThreadPoolExecutor(UNLINK_THREADS) as pool:
             list(pool.map(_remove, (stale[i::UNLINK_THREADS] for i in range(UNLINK_THREADS))))
-        for path in (self.folder / mask_name(0), *self.extras):
+        for path in (self.folder / mask_name(0), *self.extras.values()):
             discard_partials(path)
 
-    def _earlier_results(self) -> list[Path]:
-        if not self.folder.is_dir():
-            return []
-        return [path for path in self.folder.iterdir() if _is_ours(path.name)]
+
+def journal_of(folder: Path) -> Journal:
+    return Journal(folder, "clip.jsonl")
 
 
-def _remove(paths: list[Path]) -> None:
+def record_in(folder: Path) -> Record | None:
+    """What the run that wrote a clip's folder has noted. A live source notes nothing."""
+    return journal_of(folder).read().get(os.curdir)
+
+
+def written_in(folder: Path) -> set[Path]:
+    """The files that a run is known to have written in a folder, whatever their names."""
+    record = record_in(folder)
+    return {folder / name for name in record.outputs} if record else set()
+
+
+def _remove(paths: Sequence[Path]) -> None:
     for path in paths:
-        path.unlink()
-
-
-def _is_ours(name: str) -> bool:
-    return name in (FRAMES, OBJECTS, EVENTS, MASK_VIDEO) or _MASK.fullmatch(name) is not None
+        path.unlink(missing_ok=True)

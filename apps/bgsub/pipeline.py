@@ -1,141 +1,244 @@
-"""A whole clip: frames -> model -> writers, each stage on a thread of its own."""
+"""One pass over a clip: source -> model -> tracking and outputs, each on a thread of its own."""
 
 from __future__ import annotations
 
+import logging
 import math
-import os
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from _appkit.errors import InputError
-from _appkit.outputs import check_output
+from _appkit.outputs import atomic_output
 from _appkit.progress import progress_bar
 from accel.cores import core_count
-from accel.devices import Device, open_device
+from accel.devices import Device
 from bgsub import pictures
-from bgsub.destination import MASK_VIDEO, Outputs
+from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
+from bgsub.destination import Destination
 from bgsub.interrupts import Interrupts
-from bgsub.report import Interrupted, Report
-from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings
+from bgsub.recipe import Recipe
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS
 from bgsub.sources import open_source
-from bgsub.sources.source import Frame, Source
-from bgsub.sources.timing import TIMEOUT, Timing
+from bgsub.sources.pixels import describe_size
+from bgsub.sources.source import Frame
 from bgsub.stages import ReadAhead, WriteBehind, batched
-from bgsub.writers import Writer
-from bgsub.writers.png import PngWriter
-from bgsub.writers.videos import MaskVideo, Overlay
+from bgsub.tracking.regions import watched
 
-if TYPE_CHECKING:  # these load Numba, which no refusal should wait for
+if TYPE_CHECKING:  # it loads Numba, which no refusal should wait for
     from bgsub.subtractor import Subtractor
-    from bgsub.writers.tables import Tables
 
 BATCH_PIXELS = 1_000_000  # small frames change threads in batches, since each change costs
 MAX_BATCH = 16
 QUEUED_BATCHES = 4
 SCOUTED_PIXELS = 40_000_000  # of frames that may wait for the model to load
+CHECKPOINT_SECONDS = (1.0, 60.0)  # the least and the most between checkpoints,
+CHECKPOINT_SHARE = 0.02  # within which they take this much of the time
+SEEK_MARGIN = 0.001  # seconds before the frame to resume at, so that rounding cannot hide it
 
 T = TypeVar("T")
-PathLike = str | os.PathLike[str]
-Masked = tuple[list[Frame], list[np.ndarray]]
+Masked = tuple[list[Frame], list[np.ndarray], list[bool]]  # with whether each frame is a cut
+
+_log = logging.getLogger(__name__)
 
 
-def subtract(
-    clip: PathLike | int,
-    out: PathLike,
-    *,
-    masks: str = "png",
-    overlay: PathLike | None = None,
-    save_background: PathLike | None = None,
-    save_model: PathLike | None = None,
-    overwrite: bool = False,
-    start: float = 0.0,
-    end: float = float("inf"),
-    fps: float | None = None,
-    timeout: float = TIMEOUT,
-    skip_damage: bool = False,
-    roi: PathLike | None = None,
-    background: PathLike | None = None,
-    load_model: PathLike | None = None,
-    device: str | Device = "cpu",
-    progress: bool = False,
-    **settings: Any,
-) -> Report:
-    """Write a clip's masks and tables into the folder `out`, as the `bgsub` command does.
+class Pass:
+    """Nothing on disk changes until the first mask is there to write.
 
-    `clip` is a video file, a folder of stills, a camera index, a URL, or "-" for stdin. The other
-    arguments are the command's options, with times in seconds; `settings` are those of `Settings`.
-
-    Raises ValueError or OSError for what cannot be read or written, and `Interrupted` at Ctrl-C.
-    Either way the outputs are whole, and hold the frames up to there.
+    No output is more readable than the file `like`. `begin` is called just before the first
+    write. `keep` is called just after it and then now and then, with all outputs up to date.
     """
-    began = time.perf_counter()
-    Settings(**settings)
-    timing = Timing(start, end, fps)
-    outputs = Outputs(Path(out), masks, _path(overlay), _path(save_background), _path(save_model))
-    sources = [Path(path) for path in (clip, roi, background) if path and not isinstance(path, int)]
-    outputs.check([path for path in sources if os.path.lexists(path)], overwrite=overwrite)
-    if load_model is not None:
-        if background is not None:
-            raise InputError("a saved model has its own background; drop --background")
-        for path in filter(None, (outputs.overlay, outputs.background)):
-            check_output(path, overwrite=overwrite, sources=[Path(load_model)])
-    device = open_device(device)
 
-    with closing(open_source(clip, timing, timeout=timeout, skip_damage=skip_damage)) as source:
-        region = None if roi is None else pictures.read_roi(Path(roi), source.converter)
-        options = {"fps": source.fps, "device": device, "roi": region, **settings}
-        if background is not None:
-            options["background"] = pictures.read_background(Path(background), source.converter)
-        model = _start_model(source, load_model, options)
-        with Interrupts() as interrupts:
-            run = _Run(source, model, outputs)
-            run.stream(interrupts, progress=progress)
+    def __init__(
+        self,
+        clip: str | int | Path,
+        recipe: Recipe,
+        destination: Destination,
+        device: Device,
+        start: Start,
+        like: Path | None,
+    ) -> None:
+        self._clip, self._recipe, self._destination = clip, recipe, destination
+        self._device, self._start, self._like = device, start, like
+        self.has_begun = False
+        self.is_interrupted = False
+        self.is_sound = True  # false once a failed write may have left outputs out of step
 
-    height, width = source.converter.shape
-    report = Report(
-        input=source.name,
-        output=str(out),
-        width=width,
-        height=height,
-        fps=source.fps,
-        first_frame=run.first_frame,
-        frames=run.frames,
-        events=run.tables.event_count if run.tables else 0,
-        gaps=source.gaps,
-        elapsed_seconds=round(time.perf_counter() - began, 3),
-        interrupted=interrupts.received,
-        device_report=device.report(),
-    )
-    if report.interrupted:
-        raise Interrupted(report)
-    return report
+    def run(self, begin: Callable[[], None], keep: Callable[[], None], *, progress: bool) -> None:
+        """Raises ValueError or OSError for what cannot be read or written, with outputs closed."""
+        from bgsub.outputs.recorder import Recorder
 
+        recipe, destination, start = self._recipe, self._destination, self._start
+        timing = recipe.timing
+        if start.resume is not None:
+            timing = replace(timing, start=max(0.0, start.resume.last_seconds - SEEK_MARGIN))
+        opened = open_source(
+            self._clip, timing, timeout=recipe.timeout, skip_damage=recipe.skip_damage
+        )
+        with closing(opened) as self.source:
+            height, width = self._shape = opened.converter.shape
+            self._reached = start.resume or Checkpoint(width, height, opened.fps)
+            self._painted = self._read_roi()
+            self._first_model()
+            self._recorder = Recorder(
+                destination.folder,
+                opened,
+                recipe.marks,
+                masks=destination.masks,
+                overlay=destination.overlay,
+                clips=destination.clips,
+                resume=start.resume and start.resume.recorder,
+                after=start.after and start.after.recorder,
+                like=self._like,
+            )
+            with Interrupts() as interrupts:
+                try:
+                    self._stream(interrupts, begin, keep, progress=progress)
+                finally:  # after a failure too: the frames before it were good
+                    self._close()
+            self.is_interrupted = interrupts.received
 
-def _path(name: PathLike | None) -> Path | None:
-    return None if name is None else Path(name)
+    def checkpoint(self) -> Checkpoint:
+        reached = replace(self._reached, gaps=self._reached.gaps + self.source.gaps)
+        if not self.has_begun:
+            return reached
+        summary = self._recorder.summary._asdict()
+        return replace(reached, summary=summary, recorder=self._recorder.state())
 
+    def save_model(self, path: Path) -> None:
+        with atomic_output(path, like=self._like) as partial:
+            self.model.save(partial)
 
-def _start_model(source: Source, saved: PathLike | None, options: dict[str, Any]) -> Subtractor:
-    """From a saved model, a picture, or scouted frames, which are decoded while the model loads."""
-    count = 0 if saved is not None or "background" in options else SCOUT_FRAMES
-    depth = max(2, SCOUTED_PIXELS // math.prod(source.converter.shape))
-    with _ahead(source.scout(count, SCOUT_SECONDS), depth) as frames:
-        from bgsub.subtractor import Subtractor
+    def _stream(
+        self,
+        interrupts: Interrupts,
+        begin: Callable[[], None],
+        keep: Callable[[], None],
+        *,
+        progress: bool,
+    ) -> None:
+        source = self.source
+        size = min(MAX_BATCH, max(1, BATCH_PIXELS // math.prod(self._shape)))
+        size, depth = (1, 0) if source.is_live else (size, QUEUED_BATCHES)
+        due = 0.0
+        with (
+            closing(WriteBehind(self._write, QUEUED_BATCHES if core_count() > 1 else 0)) as writing,
+            _ahead(batched(self._new_frames(), size), depth) as batches,
+            progress_bar(source.name, source.expected_frames, "frame", quiet=not progress) as bar,
+        ):
+            for batch in interrupts.until_signal(batches):
+                if self.has_begun and (now := time.monotonic()) >= due:
+                    writing.wait()
+                    keep()
+                    gap = (time.monotonic() - now) / CHECKPOINT_SHARE
+                    due = now + np.clip(gap, *CHECKPOINT_SECONDS)
+                masks, cuts = zip(*map(self._apply, batch), strict=True)
+                if not self.has_begun:
+                    begin()
+                    self.has_begun = True
+                writing.put((batch, list(masks), list(cuts)))
+                bar.update(len(batch))
 
-        model = Subtractor(**options) if saved is None else Subtractor.load(saved, **options)
-        samples = ((_model_time(source, frame), frame.planes) for frame in frames)
-        model.scout(samples)
-    return model
+    def _new_frames(self) -> Generator[Frame]:
+        """The source's frames, less those up to the checkpoint."""
+        with closing(self.source.frames()) as frames:
+            if (reached := self._start.resume) is None:
+                yield from frames
+                return
+            last = next((f for f in frames if f.number >= reached.last_frame), None)
+            if last is None or abs(last.seconds - reached.last_seconds) > SEEK_MARGIN:
+                raise StaleCheckpointError
+            yield from frames
 
+    def _apply(self, frame: Frame) -> tuple[np.ndarray, bool]:
+        """A frame's mask, and whether it begins a new scene."""
+        if is_resized := frame.planes.luma.shape != self._shape:
+            self._resize(frame)
+        mask = self.model.apply_planes(frame.planes, self._model_time(frame))
+        return mask, self.model.cut or is_resized
 
-def _model_time(source: Source, frame: Frame) -> float:
-    """To the millisecond, which every container can store, so that all give the same masks."""
-    return round(frame.seconds - source.timing.start + 1e-7, 3)
+    def _write(self, masked: Masked) -> None:
+        self.is_sound = False
+        self._recorder.write(*masked)
+        frames, reached = masked[0], self._reached
+        self._reached = replace(
+            reached,
+            first_frame=reached.first_frame or frames[0].number,
+            last_frame=frames[-1].number,
+            last_seconds=frames[-1].seconds,
+            frames=reached.frames + len(frames),
+        )
+        self.is_sound = True
+
+    def _first_model(self) -> None:
+        """From a saved model, a picture, or scouted frames, which are decoded while it loads."""
+        recipe, source = self._recipe, self.source
+        saved = self._start.model or recipe.load_model
+        options = self._model_options() | recipe.settings
+        if saved is None and recipe.background is not None:
+            options["background"] = pictures.read_background(recipe.background, source.converter)
+        count = 0 if saved is not None or "background" in options else SCOUT_FRAMES
+        depth = max(2, SCOUTED_PIXELS // math.prod(self._shape))
+        self._origin = source.timing.start
+        with _ahead(source.scout(count, SCOUT_SECONDS), depth) as frames:
+            from bgsub.subtractor import Subtractor
+
+            self.model: Subtractor = (
+                Subtractor(**options) if saved is None else Subtractor.load(saved, **options)
+            )
+            self._scout(frames)
+
+    def _resize(self, frame: Frame) -> None:
+        height, width = frame.planes.luma.shape
+        _log.warning(
+            "%s: the frame size changes from %s to %s at frame %d; a new model begins there",
+            self.source.name,
+            describe_size(self._shape),
+            describe_size((height, width)),
+            frame.number,
+        )
+        self._shape, self._origin = (height, width), frame.seconds
+        self.model = type(self.model)(**self._model_options(), **asdict(self.model.settings))
+        self._scout(self.source.scout(SCOUT_FRAMES, SCOUT_SECONDS, at=frame))
+
+    def _model_options(self) -> dict[str, Any]:
+        first = self._reached.height, self._reached.width
+        region = watched(self._recipe.marks, first, painted=self._painted, shape=self._shape)
+        return {"fps": self.source.fps, "device": self._device, "roi": region}
+
+    def _read_roi(self) -> np.ndarray | None:
+        if self._recipe.roi is None:
+            return None
+        first = self.source.converter.fork()
+        first.shape = self._reached.height, self._reached.width
+        return pictures.read_roi(self._recipe.roi, first)
+
+    def _scout(self, frames: Iterable[Frame]) -> None:
+        self.model.scout((self._model_time(frame), frame.planes) for frame in frames)
+
+    def _model_time(self, frame: Frame) -> float:
+        """To the millisecond, which every container can store, so that all give the same masks."""
+        return round(frame.seconds - self._origin + 1e-7, 3)
+
+    def _close(self) -> None:
+        was_sound, self.is_sound = self.is_sound, False
+        try:
+            self._recorder.close()
+        finally:
+            if self.has_begun:
+                self._save_scene()
+        self.is_sound = was_sound
+
+    def _save_scene(self) -> None:
+        if (path := self._destination.background) is not None:
+            with atomic_output(path, like=self._like) as partial:
+                pictures.write_background(partial, self.model.background(), self.source.converter)
+        if self._destination.model is not None:
+            self.save_model(self._destination.model)
 
 
 @contextmanager
@@ -143,66 +246,3 @@ def _ahead(items: Generator[T], depth: int) -> Iterator[Iterable[T]]:
     stage = ReadAhead(items, depth) if depth and core_count() > 1 else items
     with closing(stage):
         yield stage
-
-
-class _Run:
-    """One pass over a source. Nothing on disk changes until the first mask is there to write."""
-
-    def __init__(self, source: Source, model: Subtractor, outputs: Outputs) -> None:
-        self._source, self._model, self._outputs = source, model, outputs
-        self._writers: list[Writer] = []
-        self.tables: Tables | None = None
-        self.first_frame = self.frames = 0
-
-    def stream(self, interrupts: Interrupts, *, progress: bool) -> None:
-        source, model = self._source, self._model
-        height, width = source.converter.shape
-        size = 1 if source.is_live else min(MAX_BATCH, max(1, BATCH_PIXELS // (height * width)))
-        writing = WriteBehind(self._write, QUEUED_BATCHES if core_count() > 1 else 0)
-        with (
-            ExitStack() as files,
-            closing(writing),
-            _ahead(
-                batched(source.frames(), size), 0 if source.is_live else QUEUED_BATCHES
-            ) as batches,
-            progress_bar(source.name, source.expected_frames, "frame", quiet=not progress) as bar,
-        ):
-            for batch in interrupts.until_signal(batches):
-                masks = [model.apply_planes(f.planes, _model_time(source, f)) for f in batch]
-                if self.tables is None:
-                    self.first_frame = batch[0].number
-                    self._open(files)
-                writing.put((batch, masks))
-                bar.update(len(batch))
-
-    def _open(self, files: ExitStack) -> None:
-        from bgsub.writers.tables import Tables
-
-        source, outputs = self._source, self._outputs
-
-        def add(writer: Writer) -> None:
-            self._writers.append(files.enter_context(closing(writer)))
-
-        outputs.prepare()
-        files.callback(self._save_model)  # after a failure too: the frames before it were good
-        if outputs.masks == "png":
-            add(PngWriter(outputs.folder, source.converter.shape))
-        elif outputs.masks == "video":
-            add(MaskVideo(outputs.folder / MASK_VIDEO, source))
-        self.tables = files.enter_context(closing(Tables(outputs.folder, source.fps, source.began)))
-        if outputs.overlay is not None:
-            add(Overlay(outputs.overlay, source))
-
-    def _write(self, masked: Masked) -> None:
-        assert self.tables is not None
-        for frame, mask in zip(*masked, strict=True):
-            for writer in self._writers:
-                writer.write(frame, mask)
-        self.tables.write(*masked)
-        self.frames += len(masked[0])
-
-    def _save_model(self) -> None:
-        if (path := self._outputs.background) is not None:
-            pictures.write_background(path, self._model.background(), self._source.converter)
-        if self._outputs.model is not None:
-            self._model.save(self._outputs.model)

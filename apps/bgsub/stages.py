@@ -87,11 +87,14 @@ class WriteBehind(Generic[T]):
         while self._pending and (len(self._pending) > self._depth or self._pending[0].done()):
             self._pending.popleft().result()
 
-    def close(self) -> None:
-        """Wait until all is written."""
-        self._pool.shutdown()
+    def wait(self) -> None:
+        """Until all is written."""
         while self._pending:
             self._pending.popleft().result()
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self.wait()
 
     def _attempt(self, item: T) -> None:
         if not self._failed:

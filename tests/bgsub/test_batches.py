@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from bgsub import batches
+from bgsub.outputs.event_table import read_events
 from tests.bgsub.footage import (
     bgsub,
     images,
     masks_in,
     packet_spans,
     refusal,
-    table,
     write_stills,
     write_video,
 )
@@ -70,7 +70,9 @@ def test_a_rerun_does_only_what_is_left(tmp_path):
         "gate/stills": "done",
         "gate/tue.mp4": "done",
     }
-    assert set(statuses(*run, "--min-area", 9).values()) == {"done"}
+    assert set(statuses(*run, "--min-area", 9, code=1).values()) == {"failed"}
+    assert set(statuses(*run, "--min-area", 9, "--overwrite").values()) == {"done"}
+    assert set(statuses(*run, "--min-area", 9, "--overwrite").values()) == {"skipped"}
     assert len(statuses("site/gate", "--out", "elsewhere")) == 3  # earlier masks are no clips
 
 
@@ -83,16 +85,17 @@ def test_a_night_gives_one_list_of_events(tmp_path):
     rows = list(csv.DictReader(listed.read_text().splitlines()))
     for row, name in zip(rows, ("9", "10", "=a, b"), strict=True):
         assert row.pop("clip") == str(tmp_path / f"night/{name}.mkv")
-        assert [{k: float(v) for k, v in row.items()}] == table(
-            tmp_path / "out" / name / "events.csv"
-        )
+        assert [row | {"continued": "0"}] == read_events(tmp_path / "out" / name)
 
     cut.unlink()
-    bgsub("night", "--out", "out", "--masks", "none")
-    assert not (tmp_path / "out/.rhosvd/replaced").exists()
+    again = ("night", "--out", "out", "--masks", "none")
+    summary = bgsub(*again).stdout
+    assert "3 events in" in summary
+    assert "=a, b is kept, though its source is gone" in summary
     listed.write_text("my notes")
-    bgsub("night", "--out", "out", "--masks", "none")
-    assert [p.read_text() for p in tmp_path.glob("out/.rhosvd/replaced/*/*")] == ["my notes"]
+    assert "all_events.csv" in refusal(*again)
+    assert listed.read_text() == "my notes"
+    assert "3 events in" in bgsub(*again, "--overwrite").stdout
 
 
 def test_ctrl_c_still_lists_the_finished_clips(tmp_path, monkeypatch):
@@ -101,8 +104,8 @@ def test_ctrl_c_still_lists_the_finished_clips(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return run_clip(clip, *arguments, **options)
 
-    run_clip = batches.run_clip
-    monkeypatch.setattr(batches, "run_clip", stop_at_the_second)
+    run_clip = batches._run_in_folder
+    monkeypatch.setattr(batches, "_run_in_folder", stop_at_the_second)
     clips = [write_video(tmp_path / f"{name}.mkv") for name in "ab"]
     bgsub(*clips, "--out", "out", code=130)
     rows = csv.DictReader((tmp_path / "out/all_events.csv").read_text().splitlines())

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import bgsub as library
 from bgsub import pictures
+from bgsub.outputs.event_table import read_events
 from bgsub.sources import open_source
 from bgsub.sources.timing import parse_seconds
 from tests.bgsub.footage import (
@@ -41,8 +43,9 @@ def contents(folder):
 def test_masks_and_tables_tell_one_story(tmp_path):
     report = json.loads(bgsub("clip.mp4", "--out", "out", "--json").stdout)
     out = tmp_path / "out"
-    names = [f"bin{n:06d}.png" for n in range(1, 31)] + ["events.csv", "frames.csv", "objects.csv"]
-    assert sorted(path.name for path in out.iterdir()) == names
+    names = [f"bin{n:06d}.png" for n in range(1, 31)]
+    names += ["events.csv", "frames.csv", "objects.csv", "tracks.csv"]
+    assert sorted(path.name for path in out.iterdir()) == [".rhosvd", *names]
     masks, frames = masks_in(out), table(out / "frames.csv")
     assert masks.shape == (30, HEIGHT, WIDTH)
     assert set(np.unique(masks)) == {0, 255}
@@ -53,8 +56,8 @@ def test_masks_and_tables_tell_one_story(tmp_path):
     assert len(blobs) == frames[23]["objects"]
     square = max(blobs, key=lambda row: row["area"])
     assert [square[k] for k in ("x", "y", "width")] == pytest.approx([67.5, 19.5, 16], abs=4)
-    (event,) = table(out / "events.csv")
-    assert (event["start_frame"], event["end_frame"]) == (1 + np.flatnonzero(shares)[0], 30)
+    (event,) = read_events(out)
+    assert (int(event["start_frame"]), event["end_frame"]) == (1 + np.flatnonzero(shares)[0], "30")
     assert report.items() >= {"frames": 30, "events": 1, "width": WIDTH, "device": "cpu"}.items()
 
 
@@ -101,18 +104,20 @@ def test_the_mask_video_is_lossless_and_keeps_time(tmp_path):
     masks, seconds = played("video/masks.mkv")
     np.testing.assert_array_equal(masks, masks_in(tmp_path / "png"))
     assert seconds == pytest.approx(times / 1000)
-    assert {path.suffix for path in tmp_path.glob("none/*")} == {".csv"}
+    assert {path.suffix for path in tmp_path.glob("none/[!.]*")} == {".csv"}
     assert table(tmp_path / "none/objects.csv") == table(tmp_path / "png/objects.csv")
 
 
 @pytest.mark.parametrize("pixels", ["yuv420p", "bgr0", "gray"])
-def test_the_overlay_is_the_clip_with_red_objects(tmp_path, pixels):
+def test_the_overlay_is_the_clip_with_outlined_objects(tmp_path, pixels):
     write_video(tmp_path / "a.mkv", codec="ffv1", pixels=pixels)
     bgsub("a.mkv", "--out", "out", "--overlay", "new/a.mp4")
     overlay, source = (played(path, "bgr24")[0].astype(int) for path in ("new/a.mp4", "a.mkv"))
     found = masks_in(tmp_path / "out") > 0
     assert np.abs(overlay - source)[:, 40:].mean() < 5
-    assert (overlay[found][:, 2] - overlay[found][:, 1]).mean() > 60
+    drawn = np.abs(overlay - source).max(axis=3) > 60
+    assert drawn[10:].any(axis=(1, 2)).all()
+    assert drawn[found].mean() < 0.6
 
 
 @pytest.mark.parametrize(("degrees", "aspect"), [(0, 2), (90, 0.5)])
@@ -201,7 +206,7 @@ def test_overwrite_removes_stale_results_and_nothing_else(tmp_path):
     for path, data in others.items():
         path.write_bytes(data)
     before = contents(out)
-    assert "--overwrite" in refusal("clip.mp4", "--out", out)
+    assert "--overwrite" in refusal("clip.mp4", "--out", out, "--end", 0.2)
     assert contents(out) == before
     bgsub("clip.mp4", "--out", out, "--overwrite", "--end", 0.2, "--masks", "video")
     assert not list(out.glob("bin??????.png"))
@@ -240,8 +245,9 @@ def test_bad_options_are_refused_before_anything_is_lost(tmp_path):
 @pytest.mark.parametrize("options", ["", "--masks video", "--masks none --overlay a.mp4"])
 def test_a_full_disk_gets_one_line_and_whole_files(tmp_path, options):
     """A limit on file size fails writes halfway, as a full disk does. Python ignores its signal."""
+    write_video(tmp_path / "clip.mp4", images(200))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1300 if "overlay" in options else 600, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
     try:
         line = refusal("clip.mp4", "--out", "out", *options.split())
     finally:
@@ -250,16 +256,22 @@ def test_a_full_disk_gets_one_line_and_whole_files(tmp_path, options):
     assert all(mask.shape == (HEIGHT, WIDTH) for mask in masks_in(tmp_path / "out"))
     for path in tmp_path.glob("out/*.csv"):
         assert path.read_text().endswith("\n")
-    assert not list(tmp_path.rglob(".*"))
+    assert not list(tmp_path.rglob(".partial*"))
     assert not (tmp_path / "a.mp4").exists()
+    bgsub("clip.mp4", "--out", "out", *options.split())  # once there is room
+    assert [row["frame"] for row in table(tmp_path / "out/frames.csv")] == list(range(1, 201))
 
 
 def test_a_mask_that_does_not_fit_is_absent(tmp_path):
+    reader, writer = os.pipe()  # of a file, the run's record would be the first not to fit
+    with os.fdopen(writer, "wb") as pipe:
+        pipe.write(write_video(tmp_path / "a.mkv", images(3)).read_bytes())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (40, limits[1]))
     try:
-        line = refusal("clip.mp4", "--out", "out")
+        line = refusal(f"/dev/fd/{reader}", "--out", "out")
     finally:
+        os.close(reader)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert line.endswith("File too large")
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".csv"}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from _appkit.errors import InputError
 
 UNREADABLE = "unreadable"  # in place of the SHA-256 of a folder, a broken link and the like
 _BLOCK = 1 << 20
+# Opening a pipe would otherwise wait for ever.
+_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _HEADER = 1 << 14  # bytes at a recording's start, where a recorder fills in lengths as it closes
 
 
@@ -27,26 +30,32 @@ class Stamp(NamedTuple):
         return ours == (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def sha256(path: Path, start: int = 0, end: int | None = None) -> str:
-    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-        raise InputError(f"{path} is not a regular file")
-    hashed = hashlib.sha256()
-    with path.open("rb", buffering=0) as file:
-        left = (os.fstat(file.fileno()).st_size if end is None else end) - file.seek(start)
-        while block := file.read(min(left, _BLOCK)):
+def sha256(path: Path | str, start: int = 0, end: int | None = None) -> str:
+    """Without Python's paths and files, which would take most of the time for a small mask."""
+    file = os.open(path, _READ)
+    try:
+        status = os.fstat(file)
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a regular file")
+        hashed = hashlib.sha256()
+        left = (status.st_size if end is None else end) - (start and os.lseek(file, start, 0))
+        while left > 0 and (block := os.read(file, min(left, _BLOCK))):
             hashed.update(block)
             left -= len(block)
-    return hashed.hexdigest()
+        return hashed.hexdigest()
+    finally:
+        os.close(file)
 
 
 def hash_existing(root: Path, names: Iterable[str]) -> dict[str, str]:
     """The SHA-256 of each of these files that is there."""
-    found = {}
+    found, folder = {}, os.fspath(root)
     for name in names:
-        if os.path.lexists(path := root / name):
-            try:
-                found[name] = sha256(path)
-            except (InputError, OSError):
+        path = os.path.join(folder, name)  # noqa: PTH118
+        try:
+            found[name] = sha256(path)
+        except (InputError, OSError):
+            if os.path.lexists(path):
                 found[name] = UNREADABLE
     return found
 

@@ -57,10 +57,11 @@ class Tally:
         clashes = find_clashes(jobs)
         runnable = [job for index, job in enumerate(jobs) if index not in clashes]
         tasks = [self._task(_absolute(job)) for job in runnable]
+        followers = {index for index, job in enumerate(runnable) if job.follows and index}
         if scheduler:
-            results = workers.on_cluster(tasks, scheduler, quiet=self.quiet)
+            results = workers.on_cluster(tasks, scheduler, followers, quiet=self.quiet)
         elif parallel:
-            results = workers.in_processes(tasks, quiet=self.quiet)
+            results = workers.in_processes(tasks, followers, quiet=self.quiet)
         else:
             results = workers.in_turn(tasks)
         ended = ((runnable[index], result) for index, result in results)

@@ -1,7 +1,7 @@
 """Where a batch's tasks run: here, in a process for each core, or on a Dask cluster.
 
 Each runner yields `(index, result)` as tasks end. A task whose process died gives an exception
-as its result.
+as its result. The tasks whose indices are in `followers` each wait for the one before to end.
 """
 
 import multiprocessing
@@ -9,7 +9,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Sequence, Set
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -38,22 +39,24 @@ def in_turn(tasks: Sequence[Task]) -> Results:
     yield from enumerate(task() for task in tasks)
 
 
-def in_processes(tasks: Sequence[Task], *, quiet: bool) -> Results:
+def in_processes(
+    tasks: Sequence[Task], followers: Set[int] = frozenset(), *, quiet: bool
+) -> Results:
     """A crash costs one task and no more. The workers are killed when the results are closed."""
-    count = min(core_count(), len(tasks))
+    ready = deque(index for index in range(len(tasks)) if index not in followers)
+    count = min(core_count(), len(ready))
     if count <= 1:
         yield from in_turn(tasks)
         return
-    waiting = iter(enumerate(tasks))
     processes: list[BaseProcess] = []
     running: dict[Any, int] = {}  # a worker's pipe to the index of its task
 
     def feed(pipe: Connection | None) -> None:
-        if (item := next(waiting, None)) is not None:
+        if ready:
             pipe = pipe or _start_worker(processes, core_count() // count, quiet)
-            running[pipe] = item[0]
+            running[pipe] = ready.popleft()
             with suppress(OSError):  # it has died, as reading will tell
-                pipe.send(item[1])
+                pipe.send(tasks[running[pipe]])
 
     try:
         for _ in range(count):
@@ -65,6 +68,8 @@ def in_processes(tasks: Sequence[Task], *, quiet: bool) -> Results:
                     result = pipe.recv()
                 except (EOFError, OSError):
                     result = InputError("its process was killed, perhaps for lack of memory")
+                if index + 1 in followers:
+                    ready.appendleft(index + 1)
                 feed(None if isinstance(result, Exception) else pipe)
                 yield index, result
     finally:
@@ -104,7 +109,9 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def on_cluster(tasks: Sequence[Task], address: str, *, quiet: bool) -> Results:
+def on_cluster(
+    tasks: Sequence[Task], address: str, followers: Set[int] = frozenset(), *, quiet: bool
+) -> Results:
     """The scheduler gives a dead worker's tasks to another."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -117,11 +124,16 @@ def on_cluster(tasks: Sequence[Task], address: str, *, quiet: bool) -> Results:
     with client:
         if not quiet and not client.nthreads():  # as when SLURM has yet to start them
             print(f"waiting for workers to join {address}", file=sys.stderr)
-        futures = client.map(_on_one_thread, tasks, pure=False)
-        indices = {future.key: index for index, future in enumerate(futures)}
-        for future in as_completed(futures):
+        ready = [index for index in range(len(tasks)) if index not in followers]
+        futures = client.map(_on_one_thread, [tasks[index] for index in ready], pure=False)
+        indices = {future.key: index for index, future in zip(ready, futures, strict=True)}
+        for future in (ending := as_completed(futures)):
             if future.cancelled():
                 raise InputError(f"lost the Dask scheduler at {address}; rerun to finish")
+            if (index := indices[future.key] + 1) in followers:
+                follower = client.submit(_on_one_thread, tasks[index], pure=False)
+                indices[follower.key] = index
+                ending.add(follower)
             error = future.exception()
             if isinstance(error, KilledWorker):
                 error = InputError("every worker that took it died, perhaps for lack of memory")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from _appkit.errors import InputError
 from _appkit.tree import walk
-from bgsub.destination import FRAMES, OBJECTS
+from bgsub.outputs.names import FRAMES, OBJECTS
 from bgsub.sources.names import STILL_SUFFIXES, VIDEO_SUFFIXES, is_live
 
 SERIES_SHARE = 0.1  # of a folder's images; fewer that share a name are strays, not a sequence
