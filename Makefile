@@ -7,7 +7,7 @@ PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n auto --dist worksteal
 FPGA_TESTS = tests/accel/fpga tests/accel/hls tests/accel/rtl
 WITHOUT_FPGA = $(addprefix --ignore=,$(FPGA_TESTS))
 
-.PHONY: demo test lint test-numpy2 test-numpy1 test-torch
+.PHONY: demo test lint test-numpy2 test-numpy1 test-torch test-browser
 
 demo: .venv/.base
 	.venv/bin/python data/make_clip.py demo/clip
@@ -25,14 +25,18 @@ lint: .venv/.test
 	.venv/bin/mypy
 
 test-numpy2: .venv/.test
-	$(call PYTEST,.venv) $(WITHOUT_FPGA) -m "not fpga and not torch"
+	$(call PYTEST,.venv) $(WITHOUT_FPGA) -m "not fpga and not torch and not browser"
 
 test-numpy1: .venv-numpy1/.test
-	$(call PYTEST,.venv-numpy1) -m "not torch and not cluster and not install"
+	$(call PYTEST,.venv-numpy1) -m "not torch and not cluster and not install and not browser"
 
 # Apart from `test`, since on Linux pip takes a CUDA build of several GB unless it has a CPU one.
 test-torch: .venv/.torch
 	$(call PYTEST,.venv) $(WITHOUT_FPGA) -m torch
+
+# The review page, in the Chromium that is on the path or in $$CHROMIUM.
+test-browser: .venv/.browser
+	.venv/bin/pytest -q tests/bgsub -m browser
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -45,6 +49,10 @@ test-torch: .venv/.torch
 
 .venv/.torch: .venv/.test
 	.venv/bin/pip install -q -c constraints.txt -e ".[learned,torch]"
+	touch $@
+
+.venv/.browser: .venv/.test
+	.venv/bin/pip install -q -c constraints.txt -e ".[browser]"
 	touch $@
 
 .venv-numpy1/.test: pyproject.toml constraints-numpy1.txt
