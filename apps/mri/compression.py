@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Iterable
-from numbers import Real
 from pathlib import Path
 
 from _appkit.errors import InputError
@@ -25,7 +24,7 @@ from mri.formats.scan import Scan, Source, read_scan, source_path
 from mri.measure import Comparison, compare
 from mri.policy.choice import Choice, choose
 from mri.report import Report, describe
-from mri.settings import Settings
+from mri.settings import Settings, as_number
 
 _NOISE_LIMIT = 1 / 3  # --lossy's RMS error over the noise
 _NOISE_AIM = 0.32  # a little less, since the noise is itself an estimate
@@ -57,9 +56,9 @@ def compress(
     """
     settings = Settings(
         _whole_numbers(ranks),
-        _number("psnr", psnr),
-        _number("ratio", ratio),
-        _number("max_error", max_error),
+        as_number("psnr", psnr),
+        as_number("ratio", ratio),
+        as_number("max_error", max_error),
         _flag("lossless", lossless),
         _flag("lossy", lossy),
     )
@@ -70,6 +69,7 @@ def compress(
         raise InputError(f"{target} is the name of a scan; end an archive's name in .tkr")
     opened = open_device(device)
     scan = read_scan(source, scratch=next(p for p in target.absolute().parents if p.exists()))
+    _protect_exact(target, scan)
     choice = choose(scan, settings)
     with atomic_output(target, like=path) as partial:
         _write(scan, choice, settings, partial, opened, progress)
@@ -98,12 +98,6 @@ def _whole_numbers(ranks: int | Iterable[int] | None) -> tuple[int, ...] | None:
         ) from None
 
 
-def _number(name: str, value: float | None) -> float | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
-        raise InputError(f"{name} must be a number, not {value!r}")
-    return None if value is None else float(value)
-
-
 def _flag(name: str, value: bool) -> bool:
     """The text "False", as a configuration file gives it, must not switch a mode on."""
     if value not in (True, False, None):
@@ -117,6 +111,20 @@ def _target(path: Path | None, output: str | os.PathLike[str] | None) -> Path:
     if output is None or names_folder(output):
         raise InputError("the image has no file name; name an output file")
     return as_path(output)
+
+
+def _protect_exact(target: Path, scan: Scan) -> None:
+    if not (scan.restored and target.exists()):
+        return
+    try:
+        exact = Archive(target).holds_original
+    except InputError:
+        return  # not a whole archive
+    if exact:
+        raise InputError(
+            f"{target} is an exact archive and {scan.name} is a lossy copy, so it is never "
+            "replaced, even with --overwrite; choose another output"
+        )
 
 
 def _write(

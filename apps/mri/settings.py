@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 from _appkit.errors import InputError
 
@@ -49,3 +50,10 @@ class Settings:
             "max-error": self.max_error,
         }
         return [mode for mode, value in values.items() if value is not None]
+
+
+def as_number(name: str, value: float | None) -> float | None:
+    """An argument from Python, where nothing has parsed it."""
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    return None if value is None else float(value)

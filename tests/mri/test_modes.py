@@ -85,6 +85,15 @@ def test_with_no_mode_nothing_is_lost(tmp_path):
     assert (tmp_path / "restored.nii").read_bytes() == (tmp_path / "sub-01_T1w.nii").read_bytes()
 
 
+def test_a_lossy_copy_never_replaces_an_exact_archive(tmp_path):
+    restore(tmp_path, VOLUME, psnr=30)
+    exact = mri.compress(tmp_path / "scan.nii", tmp_path / "exact.tkr").output
+    with pytest.raises(InputError, match="never replaced"):
+        mri.compress(tmp_path / "restored.nii", exact, overwrite=True)
+    assert np.array_equal(mri.load(exact).dataobj, VOLUME)
+    assert mri.compress(tmp_path / "restored.nii", tmp_path / "scan.tkr", overwrite=True).lossless
+
+
 def test_ratio(tmp_path):
     restore(tmp_path, VOLUME, ratio=12)
     assert (tmp_path / "scan.nii").stat().st_size / (tmp_path / "scan.tkr").stat().st_size >= 12

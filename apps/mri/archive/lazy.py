@@ -17,6 +17,7 @@ from _appkit.errors import InputError
 from mri.archive.container import Archive
 from mri.archive.decoding import as_damage, open_decoder, single_file_envelope, stream_voxels
 from mri.filenames import as_path
+from mri.formats.dicom import is_pack
 from mri.formats.nifti import LOSSY_COMMENT, image_class
 from mri.measure import blocks_by_volume
 
@@ -41,7 +42,9 @@ def load(archive: str | os.PathLike[str] | BinaryIO) -> nibabel.Nifti1Image:
 
 def _open(source: Any) -> Archive:
     if not hasattr(source, "read"):
-        return Archive(as_path(source))
+        if is_pack(path := as_path(source)):
+            raise InputError(f"{path} holds DICOM files, not a scan; use mri-decompress")
+        return Archive(path)
     name = Path(str(getattr(source, "name", None) or getattr(source, "path", "the file object")))
     if isinstance(source, io.TextIOBase):
         raise InputError(f'{name} is open as text; open it with mode "rb"')

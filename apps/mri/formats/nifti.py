@@ -138,7 +138,7 @@ def _fields(start: bytes, name: object) -> Nifti1Header:
             raise InputError(f"{name} is truncated: it ends inside its header")
         return kind(start[: kind.sizeof_hdr], order, check=False)
     if start[128:132] == b"DICM":
-        raise InputError(f"{name} is DICOM; convert its series to NIfTI with dcm2niix")
+        raise InputError(f"{name} is DICOM; name its folder to pack it, or convert with dcm2niix")
     if start[:4] == b"\0\0\0\1":
         raise InputError(f"{name} is MGH/MGZ; convert it to NIfTI with nib-convert or mri_convert")
     raise InputError(f"{name} is not a NIfTI file" if start else f"{name} is empty")

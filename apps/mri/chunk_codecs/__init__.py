@@ -1,0 +1,1 @@
+"""The codec for chunked arrays, which numcodecs and Zarr 3 find by the name `rhosvd`."""
