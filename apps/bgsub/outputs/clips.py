@@ -10,9 +10,10 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import cv2
 
@@ -22,12 +23,10 @@ from bgsub.outputs.sound import open_sound
 from bgsub.outputs.thumbnails import Thumbnails
 from bgsub.outputs.videos import Video, to_picture
 from bgsub.planes import Planes
+from bgsub.sources.recording import Recorded
 from bgsub.sources.source import Frame, Source
-from bgsub.tracking.events import WAIT_SECONDS, Event, EventFinder
+from bgsub.tracking.events import Event, EventFinder
 from bgsub.tracking.tracker import Findings
-
-if TYPE_CHECKING:
-    from bgsub.sources.recording import Recorded
 
 MARGIN_SECONDS = 2.0  # before and after an event
 KEY_SECONDS = 20.0  # with no key frame for longer, frames are encoded
@@ -35,7 +34,7 @@ HELD_PIXELS = 250_000_000  # of frames to be encoded; past that, the margin is s
 WIDEST = 2048  # pixels; larger frames are halved before they are held
 PLAYABLE = ("h264", "vp9", "av1"), ("yuv420p", "yuvj420p")
 
-Item = TypeVar("Item", "Recorded", Frame)
+Item = TypeVar("Item", Recorded, Frame)
 
 
 class _Ring(Generic[Item]):
@@ -66,28 +65,40 @@ class _Past:
         self.video: _Ring[Recorded] = _Ring()
         self.sound: _Ring[Recorded] = _Ring()
         self.frames: _Ring[Frame] = _Ring()
-        self._entries: deque[tuple[int, Recorded]] = deque()  # playable key frames, with places
+        # The key frames with their places, and the first packet of each connection.
+        self._entries: deque[tuple[int, Recorded]] = deque()
+        self._track: object = None
+        self._horizon = -math.inf  # no clip will start earlier
+        self._uncopied = -math.inf  # the last frame that no copy could show
+        self.connected = -math.inf  # when the stream last became another
 
     def add(self, frame: Frame, *, is_encoding: bool) -> None:
-        for packet in getattr(frame, "packets", ()):
-            ring = self.video if packet.track.type == "video" else self.sound
-            if ring is self.video and packet.is_entry and _is_playable(packet):
-                self._entries.append((ring.start + len(ring.items), packet))
-            ring.items.append(packet)
-        soon = frame.seconds + MARGIN_SECONDS + WAIT_SECONDS
-        if is_encoding or self.entry(frame.seconds) is None or self.entry(soon) is None:
+        for packet in frame.packets:
+            if packet.track.type != "video":
+                self.sound.items.append(packet)
+                continue
+            if packet.is_entry or packet.track is not self._track:
+                self._entries.append((self.video.start + len(self.video.items), packet))
+            if self._track not in (None, packet.track):
+                self.connected = packet.seconds
+            self._track = packet.track
+            self.video.items.append(packet)
+        if self.entry(frame.seconds - 0.01) is None:
+            self._uncopied = frame.seconds
+        if is_encoding or self._uncopied >= self._horizon:
             self.frames.items.append(Frame(frame.number, frame.seconds, _smaller(frame.planes)))
 
     def entry(self, seconds: float) -> tuple[int, Recorded] | None:
         """The key frame from which a copy can show this moment."""
         for place, packet in reversed(self._entries):
             if packet.seconds <= seconds + 1e-3:
-                return (place, packet) if seconds - packet.seconds < KEY_SECONDS else None
+                is_near = seconds - packet.seconds < KEY_SECONDS
+                return (place, packet) if is_near and _starts_a_copy(packet) else None
         return None
 
     def forget(self, seconds: float) -> None:
         """All that no clip needs which starts at this time or later."""
-        entry = self.entry(seconds)
+        self._horizon, entry = seconds, self.entry(seconds)
         self.video.drop_before(entry[0] if entry else self.video.place_of(seconds))
         while self._entries and self._entries[0][0] < self.video.start:
             self._entries.popleft()
@@ -116,7 +127,7 @@ class _Clip:
                 self._copy = self._video.container.add_stream_from_template(
                     self._entry[1].track, opaque=True
                 )
-            self._start, self._next_sound = start, past.sound.place_of(start)
+            self._next_sound = past.sound.place_of(start)
             heard = next(past.sound.since(self._next_sound), None)
             self._sound = heard and open_sound(self._video, heard[1].track, start)
             if self._sound:
@@ -143,9 +154,7 @@ class _Clip:
                 if recorded.track is not self._entry[1].track:
                     change = recorded.seconds
                     break
-                packet = recorded.packet(self._start)  # an edit list hides what is before 0
-                packet.stream = self._copy
-                self._video.mux([packet])
+                self._video.copy(recorded, self._copy)
                 self._next = place + 1
         for place, recorded in self._past.sound.since(self._next_sound):
             if self._sound is None or recorded.seconds > end:
@@ -159,6 +168,15 @@ class _Clip:
         self._files.close()
 
 
+@dataclass
+class _Cutting:
+    """An event whose clip is not yet whole."""
+
+    event: Event
+    start: float  # of its next part
+    clip: _Clip | None = None
+
+
 class Clips:
     """`begun` events of this clip were found by an earlier run, which this one resumes."""
 
@@ -168,13 +186,12 @@ class Clips:
             if number > begun:
                 path.unlink()
         self._past, self._thumbnails = _Past(), Thumbnails(source)
-        self._open: dict[int, tuple[Event, _Clip | None]] = {}
-        self._broke: dict[int, float] = {}  # when an event's last part ended
-        self._first: float | None = None
+        self._cuttings: dict[int, _Cutting] = {}
+        self._first = math.inf  # the time of this run's first frame
 
     def write(self, frame: Frame, found: Findings, finder: EventFinder) -> None:
-        self._first = frame.seconds if self._first is None else self._first
-        is_encoding = any(clip and clip.is_encoded for _, clip in self._open.values())
+        self._first = min(self._first, frame.seconds)
+        is_encoding = any(c.clip and c.clip.is_encoded for c in self._cuttings.values())
         self._past.add(frame, is_encoding=is_encoding)
         self._thumbnails.add(frame, found.subjects)
         self._follow(found.events, finder.open, frame.seconds)
@@ -186,53 +203,54 @@ class Clips:
 
     def close(self) -> None:
         with ExitStack() as clips:
-            for _, clip in self._open.values():
-                if clip is not None:
-                    clips.callback(clip.close)
-            self._open = {}
+            for cutting in self._cuttings.values():
+                if cutting.clip is not None:
+                    clips.callback(cutting.clip.close)
 
     def _follow(self, ended: list[Event], current: Event | None, now: float) -> None:
         for event in ended:
-            self._open.setdefault(event.number, (event, None))
             if jpeg := self._thumbnails.take(event):
                 path = self._folder / event_name(event.number, ".jpg")
                 with atomic_output(path, like=self._like) as partial:
                     partial.write_bytes(jpeg)
         if current is not None:
-            self._open.setdefault(current.number, (current, None))
             self._thumbnails.forget_all_but_the_best(current)
-        for event, clip in list(self._open.values()):
-            end = event.end_seconds + MARGIN_SECONDS
-            clip = clip or self._begin(event)
-            change = clip.extend(end) if clip else None
-            is_over = event is not current and now > end
-            self._open[event.number] = (event, clip if change is None else None)
+        for event in filter(None, (*ended, current)):
+            if event.number not in self._cuttings:
+                connected = self._past.connected
+                earliest = max(self._first, connected if connected <= event.start_seconds else 0)
+                start = max(event.start_seconds - MARGIN_SECONDS, earliest)
+                self._cuttings[event.number] = _Cutting(event, start)
+        for number, cutting in list(self._cuttings.items()):
+            end = cutting.event.end_seconds + MARGIN_SECONDS
+            is_over = cutting.event is not current and now > end
+            # A part waits, since its sound may be stored later than its pictures.
+            while cutting.clip or is_over or now >= cutting.start + MARGIN_SECONDS:
+                clip = cutting.clip = cutting.clip or self._begin(number, cutting.start)
+                change = clip.extend(end) if clip else None
+                if clip and (is_over or change is not None):
+                    cutting.clip = None
+                    clip.close()
+                if change is None:
+                    break
+                cutting.start = change
             if is_over:
-                del self._open[event.number]
-                self._broke.pop(event.number, None)
-            elif change is not None:
-                self._broke[event.number] = change
-            if clip and (is_over or change is not None):
-                clip.close()
+                del self._cuttings[number]
 
-    def _begin(self, event: Event) -> _Clip | None:
-        """The event's next part, once there is something to start it from."""
-        assert self._first is not None
-        start = self._broke.get(
-            event.number, max(event.start_seconds - MARGIN_SECONDS, self._first)
-        )
+    def _begin(self, number: int, start: float) -> _Clip | None:
+        """An event's next part, if there is something to start it from."""
         frames = self._past.frames.items
         if self._past.entry(start) is None and not (frames and frames[-1].seconds >= start):
             return None
-        paths = (self._folder / event_name(event.number, ".mp4", part) for part in count(1))
+        paths = (self._folder / event_name(number, ".mp4", part) for part in count(1))
         path = next(path for path in paths if not path.exists())
         return _Clip(path, start, self._past, self._source, self._like)
 
 
-def _is_playable(packet: Recorded) -> bool:
+def _starts_a_copy(packet: Recorded) -> bool:
     codecs, formats = PLAYABLE
-    context = packet.track.codec_context
-    return context.codec.canonical_name in codecs and context.pix_fmt in formats
+    context: Any = packet.track.codec_context
+    return packet.is_entry and context.codec.canonical_name in codecs and context.pix_fmt in formats
 
 
 def _smaller(planes: Planes) -> Planes:

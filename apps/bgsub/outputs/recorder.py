@@ -134,9 +134,7 @@ class Recorder:
             self._masks = keep(closing(PngWriter(folder, access)))
         elif masks == "video":
             self._masks = keep(closing(MaskVideo(folder, access, source.fps)))
-        self._began = Began(
-            source.began or getattr(source, "created", None) or time.time(), source.began is None
-        )
+        self._began = Began(source.began or source.created or time.time(), source.began is None)
         self._tables = keep(
             closing(Tables(folder, self._marks, self._began, access, self._lengths))
         )

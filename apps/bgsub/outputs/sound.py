@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import io
-import math
 from contextlib import suppress
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import av
 
 from bgsub.outputs.videos import Video
-
-if TYPE_CHECKING:
-    from bgsub.sources.recording import Recorded
+from bgsub.sources.recording import Recorded
 
 RATE = 48_000  # samples a second of converted sound
 SLIP_SECONDS = 0.1  # by which converted sound may fall behind, where packets are missing
@@ -23,21 +20,17 @@ def open_sound(video: Video, track: Any, origin: float) -> CopiedSound | Convert
     """A track for the packets of `track`, in a video that starts at `origin`."""
     name, rate = track.codec_context.codec.canonical_name, track.codec_context.sample_rate
     is_playable = name in ("aac", "opus") or (name == "mp3" and rate >= 16_000)  # in an MP4
-    return (CopiedSound if is_playable else ConvertedSound)(video, track, origin)
+    return CopiedSound(video, track) if is_playable else ConvertedSound(video, track, origin)
 
 
 class CopiedSound:
-    def __init__(self, video: Video, track: Any, origin: float) -> None:
-        self._video, self._origin, self.track = video, origin, track
+    def __init__(self, video: Video, track: Any) -> None:
+        self._video, self.track = video, track
         self._stream = video.container.add_stream_from_template(track, opaque=True)
-        self._last = -math.inf
 
     def add(self, recorded: Recorded) -> None:
-        if recorded.seconds > self._last + 1e-3:  # the muxer takes no other order
-            packet, self._last = recorded.packet(self._origin), recorded.seconds
-            packet.stream = self._stream
-            with suppress(OSError):  # a damaged packet; a full disk stops the pictures too
-                self._video.mux([packet])
+        with suppress(OSError):  # a damaged packet; a full disk stops the pictures too
+            self._video.copy(recorded, self._stream)
 
     def close(self) -> None:
         pass

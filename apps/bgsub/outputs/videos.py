@@ -12,11 +12,13 @@ import av
 import cv2
 import numpy as np
 from av import Packet, VideoCodecContext, VideoFrame, VideoStream
+from av.stream import Stream
 from av.video.reformatter import ColorRange
 
 from accel.cores import core_count
 from bgsub.planes import Planes, VideoPlanes
 from bgsub.sources.pixels import view_plane
+from bgsub.sources.recording import Recorded
 from bgsub.sources.source import Source
 
 TIME_BASE = Fraction(1, 1000)
@@ -31,6 +33,7 @@ class Video:
         self.container = av.open(f"file:{path}", "w", format=form)
         self._stream: VideoStream | None = None
         self._period, self._last = 1, -1
+        self._decoded: dict[int, int] = {}  # the last copied stamp of each stream
 
     def add_encoder(self, codec: str, fps: float) -> VideoCodecContext:
         rate = Fraction(fps).limit_denominator(1001) or Fraction(1, 1001)
@@ -65,6 +68,18 @@ class Video:
         packet.stream, packet.time_base, packet.is_keyframe = self._stream, TIME_BASE, True
         packet.pts = packet.dts = self._stamp(seconds)
         self._mux_pictures([packet])
+
+    def copy(self, recorded: Recorded, stream: Stream) -> None:
+        """Write a source's packet. In an MP4, an edit list hides those from before the origin."""
+        assert self._origin is not None
+        packet, last = recorded.packet(self._origin), self._decoded.get(stream.index)
+        assert packet.pts is not None
+        if packet.dts is not None:
+            if last is not None and packet.dts <= last:  # a camera's slip, which a muxer refuses
+                packet.dts, packet.pts = last + 1, max(packet.pts, last + 1)
+            self._decoded[stream.index] = packet.dts
+        packet.stream = stream
+        self.mux([packet])
 
     def mux(self, packets: Iterable[Packet]) -> None:
         with self._naming_errors():

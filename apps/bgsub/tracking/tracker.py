@@ -150,7 +150,8 @@ class Tracker:
             record = _Record(Evidence(track.box), Whereabouts(track.x, track.y))
             self._records[track.number] = record
         if record.tally is None:
-            record.tally = Tally(frame, frame, seconds, seconds, track.x, track.y, track.x, track.y)
+            start = (record.place.x, record.place.y)  # in the clip before, if it was seen there
+            record.tally = Tally(frame, frame, seconds, seconds, *start, *start)
         swept = add_step(record.tally, sighting, frame) * track.size
         record.held += self._survey.follow(
             record.place, record.tally, sighting, frame, self._period

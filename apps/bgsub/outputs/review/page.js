@@ -2,6 +2,7 @@
 // Names from the data reach the page only as text nodes and attributes, never as markup.
 
 const CARDS = 120; // added at a time, so that thousands of events open at once
+const LULL = 6 * 3600; // seconds
 const data = JSON.parse(document.getElementById("data").textContent);
 const $ = (id) => document.getElementById(id);
 const video = $("player").querySelector("video");
@@ -49,6 +50,7 @@ for (const event of data.events) {
 const byTime = data.events.sort((a, b) => a.time - b.time);
 const cameras = [...new Set(data.files.map((file) => file.camera))];
 const topImportance = most(byTime, (event) => event.importance) || 1;
+const isOneDay = !byTime.length || dayOf(byTime[0]) === dayOf(byTime.at(-1));
 const weight = (event) => Math.sqrt(event.importance / topImportance);
 
 function showTotals() {
@@ -70,14 +72,34 @@ function showFiles(id, files, title, line) {
   for (const file of files) $(id).querySelector("ul").append(element("li", {}, line(file)));
 }
 
+// From Unix time to a place between 0 and 1000, and back. Long lulls with no footage are squeezed.
+function timeAxis(files) {
+  const spans = files.map(({ time, span }) => [time + span[0], time + span[1] + 0.1]);
+  const times = []; // the start and end of each stretch between lulls
+  for (const [from, to] of spans.sort((a, b) => a[0] - b[0])) {
+    if (!times.length || from - times.at(-1) > LULL) times.push(from, to);
+    else times.push(Math.max(times.pop(), to));
+  }
+  const kept = times.reduce((sum, time, index) => sum + (index % 2 ? time : -time), 0);
+  const places = [0];
+  for (let index = 1; index < times.length; index++) {
+    const lull = kept / Math.max(25, 2 * times.length);
+    places.push(places.at(-1) + (index % 2 ? times[index] - times[index - 1] : lull));
+  }
+  const xs = places.map((place) => (1000 * place) / places.at(-1));
+  const convert = (from, to) => (value) => {
+    const at = Math.max(0, from.findLastIndex((knot, i) => knot <= value && i < from.length - 1));
+    return to[at] + ((to[at + 1] - to[at]) * (value - from[at])) / (from[at + 1] - from[at]);
+  };
+  return { x: convert(times, xs), timeAt: convert(xs, times) };
+}
+
 // All cameras share one axis. Grey is footage, and a mark's height is its event's importance.
 function showTimelines() {
   const filmed = data.files.filter((file) => file.span);
   $("timelines").hidden = !filmed.length;
   if (!filmed.length) return;
-  const first = -most(filmed, (file) => -(file.time + file.span[0]));
-  const length = Math.max(1, most(filmed, (file) => file.time + file.span[1]) - first);
-  const x = (time) => (1000 * (time - first)) / length;
+  const { x, timeAt } = timeAxis(filmed);
   const bar = (from, to, height) => `M${x(from)} 100v${-height}H${x(to)}V100z`;
   for (const camera of cameras) {
     const events = byTime.filter((event) => event.file.camera === camera && event.file.span);
@@ -110,7 +132,7 @@ function showTimelines() {
     };
     const point = ({ clientX }) => {
       const { left, width } = line.getBoundingClientRect();
-      const time = first + (length * (clientX - left)) / width;
+      const time = timeAt((1000 * (clientX - left)) / width);
       const away = ({ time: start, length }) => Math.max(start - time, time - start - length);
       choose(events.reduce((best, e, i) => (away(e) < away(events[best]) ? i : best), 0));
     };
@@ -129,12 +151,12 @@ function showTimelines() {
       press.preventDefault();
     });
   }
-  const label = (share) => {
-    const time = (first + share * length) * 1000;
-    const isNewDay = !share || day.format(time) !== day.format(first * 1000);
+  const label = (place) => {
+    const time = timeAt(place) * 1000;
+    const isNewDay = !place || day.format(time) !== day.format(timeAt(0) * 1000);
     return element("span", {}, (isNewDay ? `${day.format(time)} ` : "") + clock.format(time));
   };
-  $("timelines").append(element("div", { className: "axis note" }, ...[0, 0.5, 1].map(label)));
+  $("timelines").append(element("div", { className: "axis note" }, ...[0, 500, 1000].map(label)));
 }
 
 let listed = [];
@@ -150,6 +172,7 @@ function card(event, index) {
     picture,
     bar,
     element("b", {}, timeOf(event)),
+    isOneDay ? "" : element("span", {}, dayOf(event)),
     element("span", {}, lengthOf(event) + (event.tracks ? ` · ${count(event.tracks, "track")}` : "")),
     element("span", { className: "note" }, placeOf(event)),
   );
@@ -234,6 +257,9 @@ $("camera").parentNode.hidden = cameras.length < 2;
 $("controls").hidden = !byTime.length;
 showTotals();
 showTimelines();
-showFiles("failed", data.files.filter((f) => f.error !== null), "failed", (f) => `${path(f)}: ${f.error}`);
-showFiles("empty", data.files.filter((f) => f.is_empty && f.error === null), "with no event", path);
+const failed = data.files.filter((file) => file.error !== null);
+const empty = data.files.filter((file) => file.is_empty && file.error === null);
+const fault = (file) => `${path(file)}: ${file.error.split(`${file.name}: `).at(-1)}`;
+showFiles("failed", failed, "failed", fault);
+showFiles("empty", empty, "with no event", path);
 showEvents();
