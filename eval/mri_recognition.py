@@ -1,4 +1,4 @@
-"""Which images the default takes for magnitude images: real scans, and maps made from them.
+"""Which images --lossy takes for magnitude images: real scans, and maps made from them.
 
     python eval/mri_recognition.py SCAN... --out results
 
@@ -21,7 +21,7 @@ Maps = Iterator[tuple[str, np.ndarray]]
 
 
 def judge(values: np.ndarray) -> Verdict:
-    """The default's verdict on an image that has no name."""
+    """The verdict of --lossy on an image that has no name."""
     stored = values.astype(np.float32) if values.dtype == np.float64 else values
     return recognise(read_scan(nibabel.Nifti1Image(stored, np.eye(4))))
 

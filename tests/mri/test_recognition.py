@@ -216,6 +216,7 @@ CONTEXT = "volume_type\nm0scan\ncontrol\nlabel\n"
         (ASL, f"{ASL}.json", '{"Units": "mL/100g/min"}', True),
         (ASL, "sub-01/sub-01_asl.json", '{"Units": "Hz"}', True),
         (ASL, f"{ASL}.JSON", '{"Units": "Hz"}', True),
+        (ASL, "asl.json", '{"EchoTime": NaN}', False),
         (ASL, "asl.json", '{"units": "Hz"}', True),
         (ASL, "aslcontext.tsv", CONTEXT.encode("utf-16"), False),
         (ASL, "dataset_description.json", '{"DatasetType": "Derivative"}', True),

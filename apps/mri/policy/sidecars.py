@@ -12,12 +12,12 @@ from mri.filenames import DATASET_DESCRIPTION, split_name
 
 _DEPTH = 4  # folders from a scan's own to its study's: datatype, session, subject, study
 _MOST_ENTITIES = 12  # in a name; each one doubles the sidecars to look for
-_NO_UNITS = ("", "arbitrary", "a.u.", "au", "n/a")
+_NO_UNITS = {"", "arbitrary", "a.u.", "au", "n/a"}
 # Values of DICOM's Image Type, which dcm2niix copies. Siemens writes P for phase.
 _OTHER_IMAGE_TYPE = re.compile(r"p|phase|real|imaginary|uni|e?adc|fa|tensor|.*map(ping)?")
 _ACQUIRED_ASL = {"control", "label", "m0scan", "norf", "n/a"}
 
-_Reader = Callable[[str], str]  # from a file's text, in lower case, to an objection
+_Reader = Callable[[bytes], str]  # from a file's content to an objection
 
 
 def sidecar_objection(scan: Path) -> str:
@@ -26,10 +26,9 @@ def sidecar_objection(scan: Path) -> str:
         return "its name has too many entities to look for all of its sidecars"
     for file, read in _sidecars(absolute(scan)):
         try:
-            content = file.read_bytes()
-            if objection := read(content.decode(json.detect_encoding(content)).lower()):
+            if objection := read(file.read_bytes()):
                 return objection
-        except (OSError, ValueError, AttributeError, TypeError):  # the last two: JSON of no use
+        except (OSError, ValueError, AttributeError):  # the last: JSON that is no object
             kind = file.name if read is _read_description else f"{file.suffix} sidecar"
             return f"its {kind} cannot be read, and may say that it is a map"
     return ""
@@ -64,22 +63,29 @@ def _existing(folder: Path, readers: dict[str, _Reader]) -> Iterator[tuple[Path,
                 yield folder / spelling, read
 
 
-def _read_metadata(text: str) -> str:
-    metadata = json.loads(text)
-    if any(str(metadata.get(key) or "").strip() not in _NO_UNITS for key in ("units", "unit")):
+def _read_metadata(content: bytes) -> str:
+    if not set(_values(content, "units", "unit")) <= _NO_UNITS:
         return "its sidecar gives it units, which a magnitude image does not have"
-    if any(map(_OTHER_IMAGE_TYPE.fullmatch, re.findall(r"\w+", str(metadata.get("imagetype"))))):
+    words = re.findall(r"\w+", " ".join(_values(content, "imagetype")))
+    if any(map(_OTHER_IMAGE_TYPE.fullmatch, words)):
         return "its sidecar's ImageType is not that of a magnitude image"
     return ""
 
 
-def _read_asl_context(text: str) -> str:
+def _read_asl_context(content: bytes) -> str:
+    text = content.decode(json.detect_encoding(content)).lower()
     kinds = set(re.findall(r"[\w/]+", text)) - {"volume_type"}
     if kinds and kinds <= _ACQUIRED_ASL:
         return ""
     return "its aslcontext.tsv is not a list of acquired volumes only, and may name perfusion maps"
 
 
-def _read_description(text: str) -> str:
-    derivative = "derivative" in str(json.loads(text).get("datasettype"))
+def _read_description(content: bytes) -> str:
+    derivative = any("derivative" in value for value in _values(content, "datasettype"))
     return "it is in a BIDS derivative dataset" if derivative else ""
+
+
+def _values(content: bytes, *keys: str) -> list[str]:
+    """What a JSON object gives for these keys in any case, as text in lower case."""
+    fields = json.loads(content).items()
+    return [str(value).strip().lower() for key, value in fields if value and key.lower() in keys]
