@@ -19,7 +19,7 @@ Draw = Callable[[np.ndarray, float], np.ndarray | None]  # may return where it c
 
 class Shot(NamedTuple):
     seconds: float
-    image: np.ndarray  # grey
+    image: np.ndarray  # grey or BGR
     identities: np.ndarray  # the visitor at each pixel, from 1
     changed: np.ndarray  # 255 wherever anything was drawn: the mask of a model that excuses nothing
 

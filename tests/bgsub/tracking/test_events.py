@@ -97,11 +97,11 @@ def test_the_state_stays_small_through_endless_snow_and_a_clock():
 
 
 def test_the_evaluation_counts_a_clean_scene_and_notices_a_missed_one():
-    shots = list(evaluation.scene("none", 7))
+    shots = list(evaluation.staged("none", 7))
     counts = evaluation.score(shots, "changed")
     assert counts == Counter(events=4, right=4, visits=4, found=4, visitors=6)
     for shot in shots[245:260] + shots[535:570]:
         shot.changed.fill(0)
     counts = evaluation.score(shots, "changed")
-    assert counts["missed bird"] == 1
+    assert counts["found"] == counts["visits"] - 1
     assert counts["switches"] > 0
