@@ -51,6 +51,8 @@ def find_blobs(mask: np.ndarray, luma: np.ndarray, plate: np.ndarray) -> np.ndar
     height, width = mask.shape
     runs = np.empty((height * (width // 2 + 1), 5), np.int32)
     runs = runs[: _find_runs(_plain(mask), np.empty(width + 2, np.int32), runs)]
+    if not len(runs):
+        return np.empty((0, len(Blob._fields)))
     blobs = np.empty((_join(runs), len(Blob._fields)))
     cells = np.empty(BOX_CELLS**2 + (2 * MARGIN + 2) * (height + width + 2 * MARGIN + 2), np.int32)
     _measure(runs, _plain(luma), _plain(plate), cells, blobs)

@@ -22,6 +22,7 @@ LAPSE_SECONDS = 0.5  # between frames, from which a clip is a time lapse
 STEADY_SPEED = 9.0  # sizes a second
 STEADY_SECONDS = 0.4  # at no more than that, for something that moves
 RESTING_SECONDS = 1.0  # for something that does not
+STRIDES = 10  # more than a clock takes as it jumps from digit to digit
 ERRATIC = 0.45  # the share of a step that was not foreseen
 FALLING_SPEED = 2.0  # lengths a second
 SHOWER_FLAKES, SHOWER_SECONDS = 5.0, 3.0  # so many in about so long are weather
@@ -43,6 +44,8 @@ class Evidence:
     frames: int = 0
     steady_frames: int = 0
     steady_seconds: float = 0.0
+    farthest: float = 0.0  # pixels from its origin
+    strides: int = 0  # times that it has got farther
     is_flake: bool = False
     # Running means:
     contrast: float = 0.0
@@ -76,12 +79,10 @@ class Judge:
             _travel(known.origin[1::2], top, bottom),
         )
         travel, age = math.hypot(across, down), track.last - track.first
-        size, share, height = track.size, track.size / self.diagonal, bottom - top
-        if (
-            known.lettering >= LETTERED
-            and abs(down) < max(LEAST_PIXELS, height / 2)
-            and travel < 5 * height
-        ):
+        size, share = track.size, track.size / self.diagonal
+        if travel >= known.farthest + 1:
+            known.farthest, known.strides = travel, known.strides + 1
+        if known.lettering >= LETTERED and known.strides < STRIDES:
             return CLOCK
         if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
             return LIGHT if 2 * known.steady_frames >= known.frames - 1 else STREAK
