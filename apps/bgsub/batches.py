@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +20,7 @@ from _appkit.tree import absolute
 from accel.devices import open_device
 from bgsub.destination import Destination, record_in
 from bgsub.indexes import recording_order, write_indexes
+from bgsub.mirror import choose_folders
 from bgsub.outputs.names import results_in
 from bgsub.recipe import Recipe
 from bgsub.report import Report
@@ -54,7 +54,8 @@ def run_clips(
     """Many clips as one batch, which exits with 1 if any failed."""
     out, order = order.destination.folder, _for_any_worker(order, is_local=not scheduler)
     clips, base = _find_clips(inputs, out)
-    with _Clips(out, base, overwrite=order.overwrite, as_json=as_json, quiet=quiet) as batch:
+    batch = _Clips(out, base, overwrite=order.overwrite, as_json=as_json, quiet=quiet)
+    with batch:
         jobs = batch.plan(clips, order)
         try:
             batch.run(jobs, scheduler=scheduler, parallel=order.device not in ("cuda", "fpga"))
@@ -97,7 +98,7 @@ class _Clips(Batch):
     """Its journal says whose each folder is. What is in the folder is for `bgsub.ledger` to say."""
 
     def plan(self, clips: dict[Path, Path], order: Order) -> list[Job]:
-        targets = self._targets(clips)
+        targets = choose_folders(clips, self.base, self.root, self.records)
         for place, target in targets.items():
             if target not in self.records and not results_in(self.root / target):
                 self.records[target] = Record(target, str(place))  # so that a part is listed too
@@ -116,33 +117,6 @@ class _Clips(Batch):
             before = place if order.recipe.continues and not place.is_dir() else before
         self._order = order
         return jobs
-
-    def _targets(self, clips: dict[Path, Path]) -> dict[Path, str]:
-        """Each clip's folder: the one it has from an earlier run, or else its mirror image."""
-        known = {record.source: record.target for record in self.records.values() if record.source}
-        plain = {place: place if place.is_dir() else place.with_suffix("") for place in clips}
-        if self.base in plain:  # stills that lie beside the other clips
-            plain[self.base] = self.base / self.base.name
-        uses = Counter(str(place).casefold() for place in plain.values())
-        owners = {target.casefold(): Path(source) for source, target in known.items()}
-        # Release 0.2.0 noted where links lead.
-        aliases = {Path(os.path.realpath(place)): place for place in clips if known}
-        targets = {}
-        for place in clips:
-            real = Path(os.path.realpath(place)) if known else place
-            earlier = known.get(str(place)) or (real not in clips and known.get(str(real)))
-            # a.mp4 and a.avi keep their suffixes, to stay apart.
-            mirror = place if uses[str(plain[place]).casefold()] > 1 else plain[place]
-            target = first = earlier or os.path.relpath(mirror, self.base)
-            number = 1
-            # A clip of the same name outside this run is this one, before its tree was moved.
-            while not earlier and (owner := owners.get(target.casefold())):
-                if owner.name == place.name and owner not in clips and owner not in aliases:
-                    break
-                number += 1
-                target = f"{first} ({number})"
-            targets[place] = target
-        return targets
 
     def _task(self, job: Job) -> workers.Task:
         assert job.target is not None

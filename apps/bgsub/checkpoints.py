@@ -14,6 +14,8 @@ class Checkpoint:
     width: int  # of the first frame
     height: int
     fps: float
+    drawn_for: list[int]  # the height and width that regions are for: the recording's first
+    shape: list[int]  # those of the last frame
     first_frame: int = 0
     last_frame: int = 0
     last_seconds: float = 0.0
@@ -32,7 +34,8 @@ class Start(NamedTuple):
 
 
 class StaleCheckpointError(Exception):
-    """The clip no longer has the checkpoint's frame. Nothing has been written.
+    """A pass cannot go on from its checkpoint, and must begin again.
 
-    A file that was cut short between a frame and the B-frames before it gains frames there.
+    A file that was cut short between a frame and the B-frames before it gains frames there, and a
+    kill may have cost a video its last pictures.
     """

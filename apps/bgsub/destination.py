@@ -52,10 +52,6 @@ class Destination:
         paths = {name: getattr(self, name) for name in ("overlay", "background", "model", "page")}
         return {name: path for name, path in paths.items() if path is not None}
 
-    @property
-    def has_video(self) -> bool:
-        return self.masks == "video" or self.overlay is not None
-
     def check(self, sources: Sequence[Path], loaded_model: Path | None) -> None:
         """Refuse what not even --overwrite allows. Only a model may take its source's place."""
         folder, extras = os.path.realpath(self.folder), self.extras.values()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from _appkit.batches import Batch
-from bgsub.ledger import handed_on, has_event_clips
+from bgsub.ledger import checkpoint_in, has_event_clips
 from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events
 from bgsub.outputs.names import EVENTS, PAGE
 from bgsub.outputs.page import Entry, render_page
@@ -58,7 +58,7 @@ def _joined(parts: list[tuple[Entry, Row]]) -> Row:
     frames, seconds = 0, 0.0
     with suppress(ValueError):  # a row that the user has changed
         for (before, _), (_, part) in zip(parts, later, strict=False):
-            if (end := handed_on(before.folder).after) is None:
+            if (end := checkpoint_in(before.folder)) is None:
                 break
             frames, seconds = frames + end.last_frame, seconds + end.last_seconds + 1 / end.fps
             row["end_frame"] = str(frames + int(part["end_frame"]))

@@ -65,6 +65,8 @@ class Ledger:
 
         # Extra files that are no longer asked for are left alone, whatever became of them.
         unasked = set(old.fields.get("extras", ())) - self._extras
+        is_same = (old.content, old.settings, old.inputs) == (new.content, new.settings, new.inputs)
+        self._unasked = {n: old.outputs[n] for n in unasked & old.outputs.keys() if is_same}
         old = replace(old, outputs={n: d for n, d in old.outputs.items() if n not in unasked})
         found = self._found(old)
         self.objection = rule.objection(self._folder, old, new, found, self._has_grown())
@@ -81,7 +83,6 @@ class Ledger:
             is_whole
             and (old.settings, old.inputs) == (new.settings, new.inputs)
             and destination.clips == (_OF_CLIPS in found)
-            and not destination.has_video  # which cannot be added to
         )
 
     @property
@@ -97,6 +98,16 @@ class Ledger:
         if self._can_go_on and self.checkpoint and (model or self._old.finished):
             return Start(model, resume=self.checkpoint)
         return None
+
+    def handed_on(self, previous: Path) -> Start:
+        """What is taken over from the folder of the file before, in one recording."""
+        record = record_in(previous)
+        if record is None or record.settings != self._new.settings:
+            return Start()
+        end = Checkpoint(**record.fields["checkpoint"])
+        # Nothing is tracked across an end that is missing.
+        after = end if record.finished else replace(end, recorder={})
+        return Start(_model(previous, record), after=after)
 
     def confirm(self) -> None:
         """Note the times of a source that was touched or copied, so as not to read it again."""
@@ -140,9 +151,10 @@ class Ledger:
         fields = {
             "checkpoint": asdict(checkpoint),
             "model": model and model.name,
-            "extras": sorted(self._extras),
+            "extras": sorted(self._extras | self._unasked.keys()),
             "running": running,
         }
+        outputs = outputs | self._unasked
         self._write(replace(self._new, outputs=outputs, fields=fields, finished=finished))
         self._drop_models(but=model)
 
@@ -213,12 +225,9 @@ def has_event_clips(folder: Path) -> bool:
     return (folder / _OF_CLIPS).is_file()
 
 
-def handed_on(folder: Path) -> Start:
-    """What the next file of a recording takes over. Nothing is tracked across a missing end."""
+def checkpoint_in(folder: Path) -> Checkpoint | None:
     record = record_in(folder)
-    if record is None:
-        return Start()
-    return Start(_model(folder, record), after=_checkpoint(record) if record.finished else None)
+    return _checkpoint(record) if record else None
 
 
 def _checkpoint(record: Record) -> Checkpoint | None:

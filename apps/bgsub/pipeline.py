@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -13,7 +14,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from _appkit.outputs import atomic_output
 from _appkit.progress import progress_bar
 from accel.cores import core_count
 from accel.devices import Device
@@ -55,7 +55,7 @@ class Pass:
 
     def __init__(
         self,
-        clip: str | int | Path,
+        clip: str | int | os.PathLike[str],
         recipe: Recipe,
         destination: Destination,
         device: Device,
@@ -80,8 +80,13 @@ class Pass:
             self._clip, timing, timeout=recipe.timeout, skip_damage=recipe.skip_damage
         )
         with closing(opened) as self.source:
-            height, width = self._shape = opened.converter.shape
-            self._reached = start.resume or Checkpoint(width, height, opened.fps)
+            height, width = shape = opened.converter.shape
+            drawn_for = start.after.drawn_for if start.after else list(shape)
+            self._reached = start.resume or Checkpoint(
+                width, height, opened.fps, drawn_for, list(shape)
+            )
+            # The model's. It differs where a recording changes size between two files.
+            self._shape = _pair(start.after.shape) if start.after and start.model else shape
             self._painted = self._read_roi()
             self._first_model()
             self._recorder = Recorder(
@@ -91,15 +96,17 @@ class Pass:
                 masks=destination.masks,
                 overlay=destination.overlay,
                 clips=destination.clips,
-                resume=start.resume and start.resume.recorder,
-                after=start.after and start.after.recorder,
+                resume=start.resume.recorder if start.resume else None,
+                after=start.after.recorder if start.after else None,
                 like=self._like,
             )
             with Interrupts() as interrupts:
                 try:
                     self._stream(interrupts, begin, keep, progress=progress)
-                finally:  # after a failure too: the frames before it were good
-                    self._close()
+                finally:
+                    was_sound, self.is_sound = self.is_sound, False
+                    self._recorder.close()
+                    self.is_sound = was_sound
             self.is_interrupted = interrupts.received
 
     def checkpoint(self) -> Checkpoint:
@@ -109,9 +116,8 @@ class Pass:
         summary = self._recorder.summary._asdict()
         return replace(reached, summary=summary, recorder=self._recorder.state())
 
-    def save_model(self, path: Path) -> None:
-        with atomic_output(path, like=self._like) as partial:
-            self.model.save(partial)
+    def save_background(self, path: Path) -> None:
+        pictures.write_background(path, self.model.background(), self.source.converter)
 
     def _stream(
         self,
@@ -150,7 +156,9 @@ class Pass:
                 yield from frames
                 return
             last = next((f for f in frames if f.number >= reached.last_frame), None)
-            if last is None or abs(last.seconds - reached.last_seconds) > SEEK_MARGIN:
+            if last is None or last.number != reached.last_frame:
+                raise StaleCheckpointError
+            if abs(last.seconds - reached.last_seconds) > SEEK_MARGIN:
                 raise StaleCheckpointError
             yield from frames
 
@@ -171,6 +179,7 @@ class Pass:
             last_frame=frames[-1].number,
             last_seconds=frames[-1].seconds,
             frames=reached.frames + len(frames),
+            shape=list(frames[-1].planes.luma.shape),
         )
         self.is_sound = True
 
@@ -206,15 +215,15 @@ class Pass:
         self._scout(self.source.scout(SCOUT_FRAMES, SCOUT_SECONDS, at=frame))
 
     def _model_options(self) -> dict[str, Any]:
-        first = self._reached.height, self._reached.width
-        region = watched(self._recipe.marks, first, painted=self._painted, shape=self._shape)
+        drawn_for = _pair(self._reached.drawn_for)
+        region = watched(self._recipe.marks, drawn_for, self._painted, self._shape)
         return {"fps": self.source.fps, "device": self._device, "roi": region}
 
     def _read_roi(self) -> np.ndarray | None:
         if self._recipe.roi is None:
             return None
         first = self.source.converter.fork()
-        first.shape = self._reached.height, self._reached.width
+        first.shape = _pair(self._reached.drawn_for)
         return pictures.read_roi(self._recipe.roi, first)
 
     def _scout(self, frames: Iterable[Frame]) -> None:
@@ -224,21 +233,9 @@ class Pass:
         """To the millisecond, which every container can store, so that all give the same masks."""
         return round(frame.seconds - self._origin + 1e-7, 3)
 
-    def _close(self) -> None:
-        was_sound, self.is_sound = self.is_sound, False
-        try:
-            self._recorder.close()
-        finally:
-            if self.has_begun:
-                self._save_scene()
-        self.is_sound = was_sound
 
-    def _save_scene(self) -> None:
-        if (path := self._destination.background) is not None:
-            with atomic_output(path, like=self._like) as partial:
-                pictures.write_background(partial, self.model.background(), self.source.converter)
-        if self._destination.model is not None:
-            self.save_model(self._destination.model)
+def _pair(shape: list[int]) -> tuple[int, int]:
+    return shape[0], shape[1]
 
 
 @contextmanager

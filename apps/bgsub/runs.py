@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from _appkit.access import Access
 from _appkit.batches.staging import Stage
 from _appkit.errors import InputError
-from _appkit.outputs import atomic_output
+from _appkit.tree import absolute
 from accel.devices import Device, open_device
 from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
 from bgsub.destination import Destination
-from bgsub.ledger import Ledger, files_of, handed_on, has_event_clips
+from bgsub.ledger import Ledger, files_of, has_event_clips
 from bgsub.outputs.names import PAGE
 from bgsub.recipe import Recipe
 from bgsub.report import Interrupted, Report
@@ -139,13 +142,14 @@ class Run:
                 return self._report(ledger.checkpoint, skipped=True)
             if ledger.objection and not overwrite:
                 raise InputError(ledger.objection)
-            afresh = handed_on(self._previous) if self._previous else Start()
-            if ledger.objection and ledger.results and ledger.is_finished and self._files:
-                return self._in_place_of(afresh)
             if resumption := ledger.resumption():
                 with suppress(StaleCheckpointError):
                     return self._in_place(resumption)
-            return self._in_place(afresh)
+                ledger = self._ledger = Ledger(self._files, recipe, destination)
+            start = ledger.handed_on(self._previous) if self._previous else Start()
+            if self._files and ledger.results and ledger.is_finished:
+                return self._in_place_of(start, overwrite=overwrite)
+            return self._in_place(start)
 
     def _in_place(self, start: Start) -> Report:
         ledger, destination = self._ledger, self._destination
@@ -164,7 +168,8 @@ class Run:
             nonlocal on_page, checkpoints
             reached = run.checkpoint()
             if not self._files:
-                self._write_page(run, destination, only_if=on_page != reached.summary["events"])
+                if destination.page and on_page != reached.summary["events"]:
+                    self._write(destination.page, partial(self._render_page, run, destination))
                 on_page = reached.summary["events"]
             elif checkpoints or not start.resume:
                 # The first only vouches for the tables' headers: a short clip saves no model.
@@ -176,14 +181,14 @@ class Run:
             run.run(begin, keep, progress=self._progress)
             finished = not run.is_interrupted
         finally:
-            if run.has_begun and run.is_sound:
-                self._write_page(run, destination)
+            if run.has_begun:  # after a failure too: the frames before it were good
+                self._write_extras(run, destination)
             if self._files and run.is_sound and (run.has_begun or finished):
                 model = self._keep_model(run, only_if=not finished or self._recipe.continues)
                 ledger.note_end(run.checkpoint(), model, finished=finished)
         return self._ended(run, run.checkpoint())
 
-    def _in_place_of(self, start: Start) -> Report:
+    def _in_place_of(self, start: Start, *, overwrite: bool) -> Report:
         """Finished results give way only to finished ones."""
         folder, extras = self._destination.folder, self._destination.extras
         stages = {name: Stage(path, folder) for name, path in extras.items()}
@@ -194,10 +199,17 @@ class Run:
         run.run(lambda: self._destination.prepare([]), lambda: None, progress=self._progress)
         reached = run.checkpoint()
         if run.is_interrupted:
-            return self._ended(run, Checkpoint(reached.width, reached.height, reached.fps))
-        self._write_page(run, staged)
-        self._ledger.forget()
-        main.commit(self._access, self._ledger.results)
+            return self._ended(run, replace(reached, frames=0, gaps=0, summary={}))
+        self._write_extras(run, staged)
+        stale = set(self._ledger.results)
+        if not overwrite:  # files were missing, and only what differs is touched
+            if objection := Ledger(self._files, self._recipe, self._destination).objection:
+                raise InputError(objection)  # such as an edit made while the run lasted
+            for path, new in main.files().items():
+                if path in stale and path.exists() and filecmp.cmp(path, new, shallow=False):
+                    stale.remove(path)
+                    new.unlink()
+        main.commit(self._access, stale)
         for stage in stages.values():
             stage.commit(self._access)
         model = self._keep_model(run, only_if=self._recipe.continues)
@@ -213,17 +225,29 @@ class Run:
         if not only_if:
             return None
         path = self._ledger.model_path(run.checkpoint())
-        run.save_model(path)
+        self._write(path, run.model.save)
         return path
 
-    def _write_page(self, run: Pass, destination: Destination, *, only_if: bool = True) -> None:
-        if destination.page is not None and only_if:
-            from bgsub.outputs.page import Entry, render_page
+    def _write_extras(self, run: Pass, destination: Destination) -> None:
+        for path, write in (
+            (destination.background, run.save_background),
+            (destination.model, run.model.save),
+            (destination.page, partial(self._render_page, run, destination)),
+        ):
+            if path is not None:
+                self._write(path, write)
 
-            name = os.path.abspath(self._name) if self._files else run.source.name  # noqa: PTH100
-            text = render_page(destination.folder, [Entry(name, destination.folder)])
-            with atomic_output(destination.page, like=self._like) as partial:
-                partial.write_text(text, "utf-8")
+    def _write(self, path: Path, write: Callable[[Path], None]) -> None:
+        """Have a file written where nobody can read it, until it has the clip's permissions."""
+        stage = Stage(path, self._destination.folder)
+        write(stage.path)
+        stage.commit(self._access)
+
+    def _render_page(self, run: Pass, destination: Destination, path: Path) -> None:
+        from bgsub.outputs.page import Entry, render_page
+
+        name = str(absolute(Path(self._name))) if self._files else run.source.name
+        path.write_text(render_page(destination.folder, [Entry(name, destination.folder)]), "utf-8")
 
     def _ended(self, run: Pass, reached: Checkpoint) -> Report:
         self._name = run.source.name

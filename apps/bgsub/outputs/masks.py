@@ -16,7 +16,7 @@ from isal import isal_zlib
 from _appkit.access import Access
 from _appkit.outputs import partial_path
 from bgsub.outputs.names import mask_name, mask_video_name
-from bgsub.outputs.videos import Video
+from bgsub.outputs.videos import State, Video
 from bgsub.sources.source import Frame
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -69,14 +69,24 @@ class PngWriter:
 
 
 class MaskVideo:
-    """FFV1 in Matroska. It is written in place, since what a killed run leaves still plays."""
+    """FFV1 in Matroska. It is written in place, since what a killed run leaves still plays.
 
-    def __init__(self, folder: Path, access: Access, fps: float) -> None:
+    With `resume`, an earlier `state`, it goes on from there.
+    """
+
+    def __init__(self, folder: Path, access: Access, fps: float, resume: State | None) -> None:
         self._folder, self._access, self._fps = folder, access, fps
         self._video: Video | None = None
         self._shape: tuple[int, ...] = ()
         self._parts = 0
         self._empty: bytes | None = None  # most of a night's masks are this one
+        if resume:
+            self._parts = resume["parts"] - 1
+            self._video = self._next_part(tuple(resume["shape"]), resume)
+
+    @property
+    def state(self) -> State | None:
+        return self._video and self._video.state | {"parts": self._parts, "shape": self._shape}
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
         if self._video is None or mask.shape != self._shape:
@@ -95,17 +105,24 @@ class MaskVideo:
         if video is not None:
             video.close()
 
-    def _next_part(self, shape: tuple[int, ...]) -> Video:
+    def _next_part(self, shape: tuple[int, ...], resume: State | None = None) -> Video:
         self._parts, self._shape, self._empty = self._parts + 1, shape, None
         path = self._folder / mask_video_name(self._parts)
-        path.touch(self._access.file_mode)
-        self._access.restrict(path)
-        video = Video(path, "matroska")
+        new = partial_path(path) if resume else path
+        new.touch(self._access.file_mode)
+        self._access.restrict(new)
+        video = Video(new, "matroska", resume["origin"] if resume else None)
         encoder = video.add_encoder("ffv1", self._fps)
         encoder.height, encoder.width = shape
         encoder.pix_fmt, encoder.color_range = "gray", ColorRange.JPEG
         encoder.thread_count, encoder.gop_size = 1, 1
         encoder.options = {"level": "1"}  # later levels add slices, and bytes for each
+        if resume:
+            try:
+                video.take_over(path, resume["count"])
+                new.replace(path)
+            finally:
+                new.unlink(missing_ok=True)
         return video
 
 

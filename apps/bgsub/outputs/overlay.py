@@ -12,7 +12,7 @@ import numpy as np
 
 from _appkit.outputs import atomic_output
 from bgsub.outputs.names import OVERLAY_FORMATS
-from bgsub.outputs.videos import Video, to_picture
+from bgsub.outputs.videos import State, Video, to_picture
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.blobs import BODY_X, LEFT
 from bgsub.tracking.marks import Marks
@@ -26,16 +26,26 @@ FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 class Overlay:
-    """Keeps the first frame's size, and stretches any other to it."""
+    """Keeps the first frame's size, and stretches any other to it. `resume` is a `state`."""
 
-    def __init__(self, path: Path, source: Source, marks: Marks, like: Path | None) -> None:
-        self._files = ExitStack()
-        partial = self._files.enter_context(atomic_output(path, like=like))
-        self._video = Video(partial, OVERLAY_FORMATS[path.suffix.lower()])
-        self._files.callback(self._video.close)
+    def __init__(
+        self, path: Path, source: Source, marks: Marks, like: Path | None, resume: State | None
+    ) -> None:
         self._shape, self._marks = source.converter.shape, marks
-        self._video.add_h264(source, self._shape)
-        self._counts: Counter[str] = Counter()
+        resume = resume or {}
+        self._counts = Counter[str](resume.get("counts"))
+        with ExitStack() as files:
+            partial = files.enter_context(atomic_output(path, like=like))
+            self._video = Video(partial, OVERLAY_FORMATS[path.suffix.lower()], resume.get("origin"))
+            files.callback(self._video.close)
+            self._video.add_h264(source, self._shape)
+            if resume:
+                self._video.take_over(path, resume["count"])
+            self._files = files.pop_all()
+
+    @property
+    def state(self) -> State:
+        return self._video.state | {"counts": dict(self._counts)}
 
     def write(self, frame: Frame, mask: np.ndarray, found: Findings) -> None:
         picture, canvases = to_picture(frame.planes, self._shape)

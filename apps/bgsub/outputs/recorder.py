@@ -37,8 +37,8 @@ class Recorder:
     """Touches no file until the first `write`.
 
     `like` is a file than which none of the outputs is more readable. With `resume`, a `state` of
-    this same clip, the tables are cut back to that state and go on. With `after`, the last state of
-    the clip before, its tracks and its event go on into this one.
+    this same clip, tables and videos are cut back to that state and go on. With `after`, the last
+    state of the clip before, its tracks and its event go on into this one.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Recorder:
         self._folder, self._source, self._marks, self._like = folder, source, marks, like
         self._wanted = (masks, overlay, clips)
         self._tracker = Tracker(source.fps, marks, (resume or after or {}).get("tracker"))
-        own = resume or {}
+        own = self._resume = resume or {}
         self._span: list[float] = list(own.get("span", ()))  # the first frame's time and the last's
         self._lengths: dict[str, int] = own.get("tables", {})
         events, tracks, left_out, crossings = own.get("summary", (0, 0, {}, {}))
@@ -82,6 +82,8 @@ class Recorder:
             "span": list(self._span),
             "tables": self._lengths,
             "summary": list(self.summary),
+            "masks": self._masks.state if isinstance(self._masks, MaskVideo) else None,
+            "overlay": self._overlay and self._overlay.state,
         }
 
     def write(
@@ -133,13 +135,15 @@ class Recorder:
         if masks == "png":
             self._masks = keep(closing(PngWriter(folder, access)))
         elif masks == "video":
-            self._masks = keep(closing(MaskVideo(folder, access, source.fps)))
+            video = MaskVideo(folder, access, source.fps, self._resume.get("masks"))
+            self._masks = keep(closing(video))
         self._began = Began(source.began or source.created or time.time(), source.began is None)
         self._tables = keep(
             closing(Tables(folder, self._marks, self._began, access, self._lengths))
         )
         if overlay is not None:
-            self._overlay = keep(closing(Overlay(overlay, source, self._marks, like)))
+            drawn = Overlay(overlay, source, self._marks, like, self._resume.get("overlay"))
+            self._overlay = keep(closing(drawn))
         if clips:
             self._clips = keep(closing(Clips(folder, source, like, self._tracker.events.count)))
         self._write_summary()

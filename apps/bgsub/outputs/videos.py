@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import cv2
@@ -16,6 +17,7 @@ from av.stream import Stream
 from av.video.reformatter import ColorRange
 
 from accel.cores import core_count
+from bgsub.checkpoints import StaleCheckpointError
 from bgsub.planes import Planes, VideoPlanes
 from bgsub.sources.pixels import view_plane
 from bgsub.sources.recording import Recorded
@@ -23,6 +25,8 @@ from bgsub.sources.source import Source
 
 TIME_BASE = Fraction(1, 1000)
 QUALITY = {"preset": "ultrafast", "crf": "23"}
+
+State = dict[str, Any]
 
 
 class Video:
@@ -34,6 +38,11 @@ class Video:
         self._stream: VideoStream | None = None
         self._period, self._last = 1, -1
         self._decoded: dict[int, int] = {}  # the last copied stamp of each stream
+        self.count = 0  # of pictures
+
+    @property
+    def state(self) -> State:
+        return {"origin": self._origin, "count": self.count}
 
     def add_encoder(self, codec: str, fps: float) -> VideoCodecContext:
         rate = Fraction(fps).limit_denominator(1001) or Fraction(1, 1001)
@@ -81,6 +90,26 @@ class Video:
         packet.stream = stream
         self.mux([packet])
 
+    def take_over(self, earlier: Path, count: int) -> None:
+        """Begin with the first pictures of a file that the same encoder wrote, without decoding."""
+        assert self._stream is not None
+        encoder = self._stream.codec_context
+        with suppress(av.FFmpegError, IndexError), av.open(f"file:{earlier}") as container:
+            stream = container.streams.video[0]
+            if (stream.width, stream.height) == (encoder.width, encoder.height):
+                # Files hold H.264 in another form than the encoder gives, and the muxer expects.
+                form = "h264_mp4toannexb" if stream.codec_context.name == "h264" else "null"
+                convert = av.BitStreamFilterContext(form, stream).filter
+                stored = islice(filter(lambda p: p.size, container.demux(stream)), count)
+                for packet in chain.from_iterable(map(convert, stored)):
+                    self._last = round((packet.pts or 0) * (stream.time_base or 0) / TIME_BASE)
+                    packet.stream, packet.time_base = self._stream, TIME_BASE
+                    packet.pts = packet.dts = self._last
+                    self._mux_pictures([packet])
+                    self.count += 1
+        if self.count < count:
+            raise StaleCheckpointError
+
     def mux(self, packets: Iterable[Packet]) -> None:
         with self._naming_errors():
             self.container.mux(list(packets))
@@ -91,6 +120,7 @@ class Video:
                 self._mux_pictures(self._stream.encode(None))
 
     def _stamp(self, seconds: float) -> int:
+        self.count += 1
         self._origin = seconds if self._origin is None else self._origin
         self._last = max(self._last + 1, round((seconds - self._origin) / TIME_BASE))
         return self._last
