@@ -283,3 +283,22 @@ def test_help_loads_nothing_heavy():
         "assert not {'numpy', 'av', 'cv2', 'numba'} & set(sys.modules)"
     )
     assert b"--overlay" in subprocess.check_output([sys.executable, "-c", script])
+
+
+@pytest.mark.parametrize("clips", ["clip.mp4", "."])
+@pytest.mark.parametrize("option", ["--roi", "--background", "--load-model"])
+def test_no_password_is_printed(clips, option):
+    line = refusal(clips, "--out", "out", option, "rtsp://admin:secret@camera/a.png?token=secret")
+    assert "camera/a.png" in line
+    assert "secret" not in line
+
+
+@pytest.mark.parametrize("clips", ["clip.mp4", "."])
+@pytest.mark.parametrize("link", ["out", "out/clip", "out/events.csv", "out/.rhosvd"])
+def test_an_output_that_links_to_itself_gets_one_line(tmp_path, clips, link):
+    (tmp_path / link).parent.mkdir(exist_ok=True)
+    (tmp_path / link).symlink_to(tmp_path / link)
+    if (clips, link) in (("clip.mp4", "out/clip"), (".", "out/events.csv")):
+        bgsub(clips, "--out", "out")  # no output has that name
+    else:
+        assert link.removeprefix("out/") in refusal(clips, "--out", "out")
