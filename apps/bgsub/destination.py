@@ -37,6 +37,8 @@ class Destination:
     page: Path | None = None  # a batch has one for all its clips instead
 
     def __post_init__(self) -> None:
+        if os.path.lexists(self.folder) and not self.folder.is_dir():
+            raise InputError(f"the output {self.folder} is a file or a broken link; name a folder")
         if self.masks not in MASK_FORMS:
             raise InputError(f"masks must be one of {', '.join(MASK_FORMS)}; got {self.masks!r}")
         for path, suffixes in (
@@ -55,8 +57,6 @@ class Destination:
     def check(self, sources: Sequence[Path], loaded_model: Path | None) -> None:
         """Refuse what not even --overwrite allows. Only a model may take its source's place."""
         folder, extras = os.path.realpath(self.folder), self.extras.values()
-        if os.path.lexists(self.folder) and not self.folder.is_dir():
-            raise InputError(f"the output {self.folder} is a file or a broken link; name a folder")
         for path in (*sources, *extras):
             place = Path(os.path.realpath(path))
             if str(place) == folder:

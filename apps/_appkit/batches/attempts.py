@@ -53,7 +53,7 @@ def failure(source: Path, error: Exception, stage: Stage | None = None) -> Resul
     if not isinstance(error, EXPECTED):
         message = f"internal error, {type(error).__name__}: {message}"
     if source.name not in message:
-        message = f"{source}: {message}"
+        message = " ".join(f"{source}: {message}".splitlines())
     return Result("failed", Outcome("", {"error": message}))
 
 
