@@ -74,7 +74,9 @@ class MaskVideo:
     With `resume`, an earlier `state`, it goes on from there.
     """
 
-    def __init__(self, folder: Path, access: Access, fps: float, resume: State | None) -> None:
+    def __init__(
+        self, folder: Path, access: Access, fps: float, resume: State | None = None
+    ) -> None:
         self._folder, self._access, self._fps = folder, access, fps
         self._video: Video | None = None
         self._shape: tuple[int, ...] = ()
