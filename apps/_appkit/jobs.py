@@ -11,7 +11,6 @@ from typing import Any
 class Outcome:
     text: str  # for a person; may be empty
     fields: dict[str, Any]  # for --json
-    outputs: tuple[Path, ...] = ()  # files or folders written besides the job's target
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,6 @@ class Job:
     settings: str = ""  # text, with no path in it, that differs where the outputs would
     inputs: tuple[Path, ...] = ()  # other files whose content the output depends on
     files: tuple[Path, ...] = ()  # what the source consists of, if not itself or all its own files
-    grows: bool = False  # the outputs of a longer source take the place of a shorter one's
     keeps_partial: bool = False  # what failed work has written is worth having
     follows: bool = False  # it starts only once the job before it has ended
     # Given the target: the files there that are of this job's kind, if not just the target.
@@ -37,6 +35,8 @@ class Job:
     # Given the source and target, when no record says what the outputs there were made from: their
     # Outcome if they are right, InputError if not, and None if only doing the work can tell.
     adopt: Callable[[Path, Path], Outcome | None] | None = None
+    # Given the source and target: whether a changed source still holds all that it held.
+    extends: Callable[[Path, Path], bool] | None = None
     # Given the source and target: raises InputError if not even --overwrite may replace it.
     guard: Callable[[Path, Path], None] | None = None
 

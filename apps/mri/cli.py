@@ -1,17 +1,16 @@
 """mri-compress, mri-decompress and mri-inspect."""
 
-from functools import partial
 from pathlib import Path
 
 import click
 
 from _appkit import options
 from _appkit.errors import InputError, exit_on_error
-from _appkit.jobs import show
 from _appkit.process import use_one_blas_thread
-from accel.devices import open_device
-from mri import study, work
+from mri import commands
 from mri.settings import Settings
+from mri.study.planning import Coder
+from mri.study.running import Running
 
 _PATH = click.Path(path_type=Path, readable=False)
 _OUTPUT_HELP = "The output file, or the folder that mirrors the inputs.  [default: beside each]"
@@ -69,7 +68,9 @@ def compress(
 ) -> None:
     """Compress NIfTI scans, or folders of them such as a BIDS study, to .tkr archives.
 
-    Nothing is lost unless you name a lossy mode. Research software, not cleared for diagnosis.
+    Nothing is lost unless you name a lossy mode. A folder's DICOM files are packed, its other
+    files are copied, and SHA256SUMS lists them all. A rerun adds what is missing, and replaces
+    nothing without --overwrite. Research software, not cleared for diagnosis.
     """
     with exit_on_error(quiet=quiet):
         if ranks and any(scan.name.strip(",").isdecimal() and not scan.exists() for scan in scans):
@@ -78,18 +79,13 @@ def compress(
         if ranks is None:  # only a whole scan's decomposition has large products
             use_one_blas_thread()
         bitstream = bitstream and bitstream.absolute()
-        each = partial(work.compress, settings=settings, device=device, bitstream=bitstream)
-        plan = study.plan_compression(scans, out, each, f"{settings} {device}")
-        if dry_run:
-            plan = study.as_dry_run(plan, settings)
-        elif plan.is_batch and not scheduler and device != "cpu":
-            open_device(device, bitstream=bitstream)  # one error for the run, not one for each scan
-        _run(plan, scheduler, overwrite, as_json, quiet, parallel=device not in ("cuda", "fpga"))
+        running = Running(scheduler, overwrite, as_json, quiet, device not in ("cuda", "fpga"))
+        commands.compress(scans, out, Coder(settings, device, bitstream), running, dry_run=dry_run)
 
 
 @click.command("mri-decompress")
 @click.argument("archives", metavar="ARCHIVE...", nargs=-1, required=True, type=_PATH)
-@click.option("-o", "--out", metavar="PATH", help=_OUTPUT_HELP)
+@click.option("-o", "--out", metavar="PATH", help=f"- for stdout, or: {_OUTPUT_HELP}")
 @options.scheduler
 @options.overwrite
 @options.as_json
@@ -109,7 +105,7 @@ def decompress(
     """
     with exit_on_error(quiet=quiet):
         use_one_blas_thread()
-        _run(study.plan_decompression(archives, out), scheduler, overwrite, as_json, quiet)
+        commands.decompress(archives, out, Running(scheduler, overwrite, as_json, quiet))
 
 
 @click.command("mri-inspect")
@@ -140,35 +136,10 @@ def inspect(
     as_json: bool,
     quiet: bool,
 ) -> None:
-    """Verify the checksums of .tkr archives, and show their shape, mode, ranks and error."""
+    """Verify the checksums of .tkr archives, and show their shape, mode and error.
+
+    In an archived study, also find any file that is missing, changed or extra.
+    """
     with exit_on_error(quiet=quiet):
         use_one_blas_thread()
-        plan = study.plan_inspection(archives, against, figure)
-        _run(plan, scheduler, overwrite, as_json, quiet)
-
-
-def _run(
-    plan: study.Plan,
-    scheduler: str | None,
-    overwrite: bool,
-    as_json: bool,
-    quiet: bool,
-    parallel: bool = True,
-) -> None:
-    if plan.is_batch or scheduler:
-        from _appkit.batch import run_batch
-
-        plan.make_folders()
-        run_batch(
-            plan.jobs,
-            plan.root,
-            overwrite=overwrite,
-            as_json=as_json,
-            quiet=quiet,
-            scheduler=scheduler,
-            parallel=parallel,
-        )
-    else:
-        (job,) = plan.jobs
-        outcome = job.work(job.source, job.target, overwrite=overwrite, quiet=quiet)
-        show(outcome, as_json=as_json, quiet=quiet)
+        commands.inspect(archives, against, figure, Running(scheduler, overwrite, as_json, quiet))

@@ -8,20 +8,19 @@ from pathlib import Path
 
 from isal import igzip
 
-from _appkit.errors import InputError
+from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from mri.archive import Archive
-from mri.archive.decoding import open_decoder, stream_voxels
+from mri.archive.decoding import nii_blocks, open_decoder, single_file_envelope
 from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
-from mri.formats.nifti import Envelope, join_pair
+from mri.formats.nifti import Envelope
 from mri.formats.scan import read_scan
-from mri.marker import marker_text, unmark
-from mri.measure import file_bytes, scan_checksum
+from mri.marker import marker_text, names_scan, unmark
+from mri.measure import scan_checksum
 from mri.report import Report, describe
 
 _GZIP_LEVEL = 2  # ISA-L's default, of 0 to 3
-_BLOCK = 1 << 22  # bytes written at a time, which gzip holds a copy of
 
 
 def decompress(
@@ -39,11 +38,10 @@ def decompress(
     opened = Archive(as_path(archive))
     target = output_path(output, opened.path.parent / opened.restored_name)
     files = scan_files(target)
-    _protect_original(target, opened)  # first, since --overwrite is no remedy for that
+    protect_original(target, opened)  # first, since --overwrite is no remedy for that
     for path in files:
         check_output(path, overwrite=overwrite, sources=[opened.path])
     envelope = _envelope_for(target, opened)
-    opened.verify_parts()
     decoder = open_decoder(opened)
     report = describe(opened, decoder, opened.errors, input=str(opened.path), output=str(target))
     with ExitStack() as outputs:  # renamed in reverse order: the marker is there before the scan
@@ -55,14 +53,10 @@ def decompress(
             _open(partials[-1]) as file,
             progress_bar("restoring", opened.layout.voxel_bytes, "B", quiet=not progress) as bar,
         ):
-            file.write(envelope.before)
-            for voxels in stream_voxels(opened, decoder):
-                content = file_bytes(voxels)
-                for start in range(0, len(content), _BLOCK):
-                    bar.update(file.write(content[start : start + _BLOCK]))
-            file.write(envelope.after)
+            for block in nii_blocks(opened, envelope):
+                bar.update(file.write(block))
         if not opened.holds_original:
-            marker = outputs.enter_context(atomic_output(marker_path(target)))
+            marker = outputs.enter_context(atomic_output(marker_path(target), like=opened.path))
             marker.write_text(marker_text(opened, report))
     if opened.holds_original:
         unmark(target, opened)
@@ -70,14 +64,24 @@ def decompress(
 
 
 def _envelope_for(target: Path, archive: Archive) -> Envelope:
-    envelope, layout = archive.description.envelope, archive.layout
+    layout = archive.layout
     if not split_name(target)[1] or (is_pair(target) and not layout.paired):
         suffixes = ".hdr, .nii or .nii.gz" if layout.paired else ".nii or .nii.gz"
         raise InputError(f"cannot restore {archive.path} as {target}; end the name in {suffixes}")
-    return join_pair(envelope, layout) if layout.paired and not is_pair(target) else envelope
+    return archive.description.envelope if is_pair(target) else single_file_envelope(archive)
 
 
-def _protect_original(target: Path, archive: Archive) -> None:
+def is_restored(target: Path, archive: Archive) -> bool:
+    """Whether `target` is what the archive restores, with a marker if it needs one."""
+    try:
+        scan = read_scan(target)
+    except EXPECTED:
+        return False
+    ours = _envelope_for(target, archive), archive.errors.decoded_checksum, archive.holds_original
+    return ours == (scan.envelope, scan_checksum(scan), not names_scan(target))
+
+
+def protect_original(target: Path, archive: Archive) -> None:
     if archive.errors.lossless or not target.exists():
         return
     try:

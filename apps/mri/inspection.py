@@ -8,7 +8,7 @@ import numpy as np
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from mri.archive import Archive
-from mri.archive.decoding import open_decoder, stream_voxels
+from mri.archive.decoding import open_decoder, single_file_envelope, stream_voxels
 from mri.codec import Decoder
 from mri.filenames import as_path, existing_scan_files
 from mri.formats.nifti import Layout
@@ -34,8 +34,9 @@ def inspect(
     """Verify an archive's checksums, and report the error that was measured when it was made.
 
     With `against`, decode it, measure the error against that scan, and add SSIM. `figure` then
-    names a PNG of the original, the restored scan and their difference in three planes. `against`
-    may also be a restored copy, which is only checked to be what the archive decodes to.
+    names a PNG of the original, the restored scan and their difference in three planes. The
+    original's header and extensions must be the archive's, byte for byte. `against` may also be a
+    restored copy, which is only checked to be what the archive decodes to.
     """
     opened = Archive(as_path(archive))
     opened.verify_parts()
@@ -54,6 +55,7 @@ def inspect(
         if figure is not None:
             raise InputError(f"{scan.name} was restored from {opened.path}; draw the original")
         return describe(opened, decoder, opened.errors, matches="restored", **names)
+    _check_bytes(scan, opened)
     if figure is not None:
         _check_figure(as_path(figure), scan, opened, overwrite)
     errors, ssim = _measure(scan, opened, decoder, None if figure is None else as_path(figure))
@@ -86,6 +88,16 @@ def _check_headers(scan: Scan, archive: Archive) -> None:
     if not np.array_equal(_meaning(archive.layout), _meaning(scan.layout), equal_nan=True):
         cause = "their headers differ in scaling, voxel size, timing or orientation"
         raise _mismatch(scan, archive, cause)
+
+
+def _check_bytes(scan: Scan, archive: Archive) -> None:
+    """All that an original holds besides its voxels. A pair may have been restored as one file."""
+    if scan.envelope in (archive.description.envelope, single_file_envelope(archive)):
+        return
+    ours, theirs = archive.layout.fields, scan.layout.fields
+    names = [key for key in ours if key in theirs and ours[key].tobytes() != theirs[key].tobytes()]
+    cause = f"their headers differ in {', '.join(names)}"
+    raise _mismatch(scan, archive, cause if names else "their extensions or trailing bytes differ")
 
 
 def _mismatch(scan: Scan, archive: Archive, cause: str) -> InputError:

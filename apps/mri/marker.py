@@ -29,6 +29,14 @@ def is_marked(scan: Path) -> bool:
     return restored in existing_scan_files(scan) or not restored.exists()
 
 
+def names_scan(scan: Path) -> bool:
+    """Whether the marker beside `scan` was written for that very file."""
+    try:
+        return bool(_read(scan)["file"] == scan.name)
+    except _UNREADABLE:
+        return False
+
+
 def marker_text(archive: Archive, report: Report) -> str:
     errors = _earlier_errors(archive) if report.lossless else report.as_json()
     marker = {

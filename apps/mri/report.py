@@ -28,7 +28,8 @@ class Report:
     mode: str  # lossless, lossy, ranks, psnr, ratio or max-error
     reason: str  # why, if the mode was not asked for
     lossless: bool
-    ranks: tuple[int, ...]  # of each tile's core
+    method: str  # in words: what is a Tucker decomposition, and what is not
+    ranks: tuple[int, ...]  # of the Tucker core, if there is one
     tile: tuple[int, ...]
     bytes: int
     nii_bytes: int
@@ -64,7 +65,7 @@ class Report:
         rows = {
             "scan": f"{_times(self.shape)} {self.dtype}",
             "mode": f"{self._mode()}: {self.reason}" if self.reason else self._mode(),
-            "ranks": self._ranks(),
+            "method": self.method,
             "size": self._size(),
             "error": self._error(),
             "noise": self._noise(),
@@ -72,16 +73,13 @@ class Report:
             "match": _MATCHES[self.matches] if self.matches else "",
         }
         title = " -> ".join(name for name in (self.input, self.output) if name)
-        return "\n".join([title, *(f"  {label:6}{text}" for label, text in rows.items() if text)])
+        return "\n".join([title, *(f"  {label:7}{text}" for label, text in rows.items() if text)])
 
     def _mode(self) -> str:
         if self.mode == "lossy":
             return "lossy within a third of the noise"
         bound = f", every voxel within {self.error_bound:g}" if self.error_bound else ""
         return self.mode + bound
-
-    def _ranks(self) -> str:
-        return _times(self.ranks) + (", in each tile" if self.tile else "")
 
     def _size(self) -> str:
         ratios = [f"{self.ratio:.2f}x against .nii"]
@@ -121,6 +119,7 @@ def describe(archive: Archive, decoder: Decoder, errors: Errors, **fields: Any) 
         mode=description.mode,
         reason=description.reason,
         lossless=errors.lossless,
+        method=decoder.method,
         ranks=ranks,
         tile=tuple(decoder.tile),
         bytes=archive.size,

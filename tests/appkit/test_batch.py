@@ -131,21 +131,22 @@ def test_a_whole_output_whose_record_was_lost_is_recognised(study):
     assert_whole(study)
 
 
-def test_a_recording_is_extended_but_a_reused_name_is_not(study):
+def test_a_folder_of_outputs_with_a_source_that_grows_or_fails(study):
+    def extends(source, target):
+        return source.read_text().startswith("".join(texts(study, "a.txt/*.letter")))
+
     def spelled(text, **options):
         (study / "in/a.txt").write_text(text)
-        jobs = jobs_for(study, spell, grows=True, keeps_partial=True, existing=letters_in)
+        jobs = jobs_for(study, spell, extends=extends, keeps_partial=True, existing=letters_in)
         return run(study, jobs[:1], **options), "".join(texts(study, "a.txt/*.letter"))
 
     assert spelled("ab!") == ((0, 0, 1), "ab")
     assert spelled("xyzw") == ((0, 0, 1), "ab")
-    assert spelled("ab!", overwrite=True) == ((0, 0, 1), "ab")
-    assert spelled("0123", overwrite=True) == ((1, 0, 0), "0123")
+    assert spelled("abc") == ((1, 0, 0), "abc")
     (study / "out/a.txt/notes").write_text("mine")
-    assert spelled("012345") == ((1, 0, 0), "012345")
-    assert spelled("H123456") == ((1, 0, 0), "H123456")  # its header was filled in
-    assert spelled("H123456!") == ((0, 0, 1), "H123456")
-    assert spelled("pq") == ((0, 0, 1), "H123456")
+    assert spelled("abcde") == ((1, 0, 0), "abcde")
+    assert spelled("x!", overwrite=True) == ((0, 0, 1), "abcde")
+    assert spelled("pq") == ((0, 0, 1), "abcde")
     assert spelled("pq", overwrite=True) == ((1, 0, 0), "pq")
     assert texts(study, "a.txt/notes") == ["mine"]
 

@@ -1,4 +1,5 @@
 import errno
+import gzip
 import json
 import os
 import subprocess
@@ -151,8 +152,19 @@ def test_the_wrong_kind_of_input():
     assert "not a .tkr archive" in refusal(cli.inspect, "scan.nii.gz")
     Path("dicom").mkdir()
     Path("dicom/1.dcm").write_bytes(bytes(128) + b"DICM")
-    assert "dcm2niix" in refusal(cli.compress, "dicom", "-o", "out")
     assert "no .tkr archive" in refusal(cli.decompress, "dicom", "-o", "out")
+    Path("dicom/1.dcm").write_text("text")
+    assert "no NIfTI scan and no DICOM" in refusal(cli.compress, "dicom", "-o", "out")
+
+
+def test_a_scan_on_stdout():
+    run(cli.compress, "scan.nii.gz")
+    result = CliRunner().invoke(cli.decompress, ["scan.tkr", "-o", "-"])
+    original = gzip.decompress(Path("scan.nii.gz").read_bytes())
+    assert (result.exit_code, result.stdout_bytes, result.stderr) == (0, original, "")
+    assert "one .tkr" in refusal(cli.decompress, "scan.tkr", "scan.tkr", "-o", "-")
+    run(cli.compress, "scan.nii.gz", "--psnr", "35", "--overwrite")
+    assert "is lossy" in CliRunner().invoke(cli.decompress, ["scan.tkr", "-o", "-"]).stderr
 
 
 def test_a_full_disk_leaves_nothing(monkeypatch):

@@ -3,6 +3,14 @@
 stamps -> journal -> rule -> attempts (in workers, through staging) -> batch
 """
 
-from _appkit.batches.batch import Batch
+from typing import TYPE_CHECKING
 
-__all__ = ["Batch"]
+from accel.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from _appkit.batches.batch import Batch
+    from _appkit.batches.tally import Tally
+
+__all__ = ["Batch", "Tally"]
+
+__getattr__, __dir__ = lazy_exports(__name__, Batch="batch", Tally="tally")

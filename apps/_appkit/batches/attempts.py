@@ -11,7 +11,6 @@ from _appkit.batches.records import Record, without_paths
 from _appkit.batches.staging import Stage
 from _appkit.batches.stamps import (
     content_digest,
-    has_only_grown,
     hash_existing,
     sha256,
     stamp_files,
@@ -64,7 +63,7 @@ class _Attempt:
         self.job, self.target, self.root, self.overwrite = job, target, root, overwrite
         self.old = old or Record(self._name(target))
         self.files = _source_files(job)
-        stamps = stamp_files(self.files, self.old.stamps, grows=job.grows)
+        stamps = stamp_files(self.files, self.old.stamps)
         self.new = Record(
             self.old.target,
             content=content_digest(stamps),
@@ -79,7 +78,8 @@ class _Attempt:
         if rule.is_up_to_date(old, new, found):
             return self._skipped(found, old.fields)
         if old.content:
-            grown = job.grows and has_only_grown(old.stamps, new.stamps, self.files)
+            changed = found == old.outputs and old.content != new.content
+            grown = bool(changed and job.extends and job.extends(job.source, self.target))
             objection = rule.objection(self.root, old, new, found, grown)
         else:  # nothing there is known to be ours to replace
             found |= hash_existing(self.root, self._existing() - found.keys())
@@ -124,10 +124,7 @@ class _Attempt:
     def _ready(self, result: Result, stage: Stage) -> Result:
         """Look again at all that would be replaced, since the work may have taken hours."""
         job, done = self.job, result.status == "done"
-        if (
-            not job.grows
-            and content_digest(stamp_files(self.files, self.new.stamps)) != self.new.content
-        ):
+        if content_digest(stamp_files(self.files, self.new.stamps)) != self.new.content:
             raise InputError("it changed while it was being read; run again")
         written = {self._name(path): sha256(staged) for path, staged in stage.files().items()}
         ours = self.old.outputs.keys() | (self._existing() if self.overwrite else set())

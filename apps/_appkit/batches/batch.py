@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -55,7 +55,8 @@ class Batch(Tally):
         self.keeps_journal = self.keeps_summary = True  # once the run is over
         self._journal = Journal(self.root, journal)
         self._summary = self.root / STATE_FOLDER / "summary.json"
-        self._sources: list[Path] = []
+        self.is_orphan = lambda record: not os.path.lexists(self.base / record.source)
+        self._sources: set[Path] = set()
         self._started = time.monotonic()
 
     def __enter__(self) -> "Batch":
@@ -81,9 +82,13 @@ class Batch(Tally):
     def run(
         self, jobs: Sequence[Job], *, scheduler: str | None = None, parallel: bool = True
     ) -> None:
-        self._sources += [path for job in jobs for path in (job.source, *job.files)]
-        self._journal.write(self.records.values(), self._sources)
+        self.include(path for job in jobs for path in (job.source, *job.files))
         super().run(jobs, scheduler=scheduler, parallel=parallel)
+
+    def include(self, sources: Iterable[Path]) -> None:
+        """Keep the journal and the indexes from those who may not read these."""
+        self._sources.update(sources)
+        self._journal.write(self.records.values(), self._sources)
 
     def write_index(self, name: str, content: bytes) -> bool:
         """Bring a file that lists other outputs up to date, unless somebody has edited it."""
@@ -109,7 +114,7 @@ class Batch(Tally):
 
     def orphans(self) -> list[Record]:
         """The records whose source is gone."""
-        return [r for r in self.records.values() if not os.path.lexists(self.base / r.source)]
+        return [record for record in self.records.values() if self.is_orphan(record)]
 
     def _task(self, job: Job) -> workers.Task:
         old = self.records.get(os.path.relpath(job.target, self.root)) if job.target else None

@@ -1,17 +1,14 @@
-"""Folders and BIDS studies. The batch runner has its own tests, so these run in one process."""
+"""Folders and BIDS studies."""
 
-import gzip
-import json
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from accel.cores import THREADS_VARIABLE
 from mri import cli
 from tests.mri import phantoms
+from tests.mri.study.trees import INDEXES, contents, run
 
 LOSSY = "sub-01/anat/sub-01_T1w.nii.gz"
 EXACT = ("sub-01/fmap/sub-01_magnitude.nii.gz", "derivatives/prep/sub-01/sub-01_T1w.nii")
@@ -27,33 +24,12 @@ COPIED = {
 
 
 @pytest.fixture(autouse=True)
-def study(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv(THREADS_VARIABLE, "1")
+def study(in_one_process):
     for name in (LOSSY, *EXACT):
         phantoms.save(Path("study", name), phantoms.volume((32, 32, 16)))
     for name, content in COPIED.items():
         Path("study", name).parent.mkdir(exist_ok=True)
         Path("study", name).write_bytes(content)
-
-
-def run(command, *arguments, exit_code=0):
-    result = CliRunner().invoke(command, [*arguments, "--json"], catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return [json.loads(line) for line in result.stdout.splitlines()]
-
-
-def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {
-        path.relative_to(folder).as_posix(): _unpacked(path.read_bytes())
-        for path in files
-        if ".rhosvd" not in path.parts
-    }
-
-
-def _unpacked(content):
-    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
 
 
 def test_a_study_there_and_back():
@@ -88,7 +64,7 @@ def test_inspection_finds_what_an_archived_study_lacks():
     Path("packed/sub-01/dwi/sub-01_dwi.bval").write_text("0 2000")
     lines = run(cli.inspect, "packed", "--against", "study", exit_code=1)
     failed = {Path(line["input"]).name for line in lines if line["status"] == "failed"}
-    assert failed == {"sub-01_T1w.nii.gz", ".gitattributes", "sub-01_dwi.bval"}
+    assert failed == {"sub-01_T1w.tkr", "sub-01_T1w.nii.gz", ".gitattributes", "sub-01_dwi.bval"}
 
 
 def test_inspection_checks_a_restored_study():
@@ -113,8 +89,7 @@ def test_a_study_that_already_holds_archives():
     assert run(cli.inspect, "packed/sub-01/anat/sub-01_T1w.tkr")[0]["mode"] == "lossy"
     phantoms.save(Path("study", LOSSY), phantoms.volume((32, 32, 16), seed=5))
     lines = run(cli.compress, "study", "-o", "packed", "--lossy", exit_code=1)
-    (error,) = (line["error"] for line in lines if line["status"] == "failed")
-    assert "sub-01_T1w.tkr is not an archive of" in error
+    assert any("sub-01_T1w.tkr is not an archive of" in line.get("error", "") for line in lines)
 
 
 def test_a_restored_study_keeps_its_markers_through_another_archive():
@@ -139,6 +114,8 @@ def test_what_is_private_stays_private():
 def test_a_study_restored_in_place_ignores_its_markers():
     Path("study/.bidsignore").unlink()
     run(cli.compress, "study", "-o", "packed", "--lossy")
+    for name in INDEXES:
+        Path("packed", name).unlink()
     run(cli.decompress, "packed")
     assert Path("packed", LOSSY).exists()
     assert Path("packed/.bidsignore").read_text() == "*.lossy.json\n"
@@ -184,7 +161,9 @@ def test_a_rerun_redoes_only_what_changed():
 
     run(cli.compress, "study", "-o", "study/packed")
     assert not redone(cli.compress, "study", "-o", "study/packed")
-    assert len(redone(cli.compress, "study", "-o", "study/packed", "--psnr", "40")) == 3
+    assert (
+        len(redone(cli.compress, "study", "-o", "study/packed", "--psnr", "40", "--overwrite")) == 3
+    )
     run(cli.decompress, "study/packed", "-o", "back")
     Path("back/sub-01/anat/sub-01_T1w.lossy.json").unlink()
     assert redone(cli.decompress, "study/packed", "-o", "back") == {"sub-01_T1w.tkr"}
