@@ -63,7 +63,7 @@ def read_background(path: Path, clip: Converter) -> np.ndarray:
     converter = Converter(picture)
     _check_size(path, converter, clip)
     converter.stretch = clip.stretch
-    luma, cb, cr = converter(picture)
+    luma, cb, cr = converter(picture).full_range()
     if cb is None or cr is None:
         return luma
     chroma = [cv2.resize(plane, luma.shape[::-1]) for plane in (cr, cb)]

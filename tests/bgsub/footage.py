@@ -97,7 +97,7 @@ def read(clip, **timing):
 
 
 def lumas(frames):
-    return np.array([frame.planes.luma for frame in frames])
+    return np.array([frame.planes.full_range().luma for frame in frames])
 
 
 def bgsub(*arguments, code=0):

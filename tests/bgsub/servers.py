@@ -3,7 +3,9 @@
 import base64
 import re
 import socketserver
+import ssl
 import struct
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from itertools import chain, repeat
@@ -17,14 +19,25 @@ _SDP = (
 )
 
 
+def certify(folder, name="IP:127.0.0.1"):
+    """A camera's own certificate, and the context in which it serves that."""
+    key, certificate = folder / "key.pem", folder / "camera.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=cam"
+    files = ["-addext", f"subjectAltName={name}", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return certificate, context
+
+
 @contextmanager
-def _serve(scheme, answer, stall):
+def _serve(scheme, answer, stall, tls=None):
     """`answer(request, send)` returns True once it has sent the stream, or will send nothing."""
     over = threading.Event()
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            with suppress(ConnectionError):
+            with suppress(ConnectionError, ssl.SSLError):
                 while request := self.read_request():
                     if answer(request, self.wfile.write):
                         over.wait(30 if stall else 0)
@@ -38,6 +51,9 @@ def _serve(scheme, answer, stall):
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True
+        if tls is not None:
+            scheme += "s"
+            server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"{scheme}://{USER}:{PASSWORD}@127.0.0.1:{server.server_address[1]}/live"
@@ -51,7 +67,7 @@ def _in_turn(footage):
     return chain(footage, repeat(footage[-1]))
 
 
-def http_camera(*bodies, headers=b"", stall=False):
+def http_camera(*bodies, headers=b"", stall=False, tls=None):
     turns = _in_turn(bodies)
 
     def answer(request, send):
@@ -62,10 +78,22 @@ def http_camera(*bodies, headers=b"", stall=False):
             send(b"HTTP/1.1 200 OK\r\nConnection: close\r\n" + headers + b"\r\n" + body)
         return True
 
-    return _serve("http", answer, stall)
+    return _serve("http", answer, stall, tls)
 
 
-def rtsp_camera(*access_units, stall=False):
+def web_site(folder, tls=None):
+    """The files of a folder, by the last part of the path."""
+
+    def answer(request, send):
+        body = (folder / request.split()[1].decode().rpartition("/")[2]).read_bytes()
+        send(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % len(body))
+        send(body)
+        return True
+
+    return _serve("http", answer, False, tls)
+
+
+def rtsp_camera(*access_units, stall=False, tls=None):
     """H.264 over RTP, interleaved in the TCP connection (RFC 2326 and 6184)."""
     turns = _in_turn(access_units)
 
@@ -84,7 +112,7 @@ def rtsp_camera(*access_units, stall=False):
             send(b"".join(_rtp_packets(next(turns) or [])))
         return method == b"PLAY"
 
-    return _serve("rtsp", answer, stall)
+    return _serve("rtsp", answer, stall, tls)
 
 
 def _rtp_packets(access_units):

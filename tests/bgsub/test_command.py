@@ -189,7 +189,7 @@ def test_pictures_match_a_bt709_or_bt2020_clip(tmp_path, matrix, levels):
         )
     clip = open_source("a.mkv").converter
     scene = pictures.read_background(tmp_path / "green.png", clip)
-    luma, cb, cr = (int(plane[0, 0]) for plane in read("a.mkv")[0].planes)
+    luma, cb, cr = (int(plane[0, 0]) for plane in read("a.mkv")[0].planes.full_range())
     assert cv2.cvtColor(scene, cv2.COLOR_BGR2YCrCb)[0, 0].tolist() == pytest.approx(
         [luma, cr, cb], abs=2
     )

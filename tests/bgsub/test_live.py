@@ -2,8 +2,10 @@ import csv
 import json
 import os
 import signal
+import ssl
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -32,14 +34,15 @@ from tests.bgsub.footage import (
     table,
     write_video,
 )
-from tests.bgsub.servers import PASSWORD, http_camera, rtsp_camera
+from tests.bgsub.servers import PASSWORD, certify, http_camera, rtsp_camera, web_site
 
 COMMAND = [sys.executable, "-c", "from bgsub.cli import main; main()"]
 
 
 @pytest.fixture(autouse=True)
 def no_proxy(monkeypatch):
-    monkeypatch.delenv("http_proxy", raising=False)
+    for name in ("http_proxy", "https_proxy", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="module")
@@ -83,11 +86,63 @@ def test_a_password_is_in_no_output(tmp_path, stream, protocol, capfd, caplog):
     assert not any(PASSWORD.encode() in file.read_bytes() for file in tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("protocol", ["http", "rtsp"])
+def test_a_cameras_own_certificate_must_be_trusted(tmp_path, monkeypatch, stream, protocol):
+    certificate, tls = certify(tmp_path)
+    with camera(protocol, stream, tls=tls) as url:
+        line = refusal(url, "--out", tmp_path / "out")
+        assert "SSL_CERT_FILE" in line
+        assert PASSWORD not in line
+        monkeypatch.setenv("SSL_CERT_FILE", str(stream))
+        assert "no file of PEM certificates" in refusal(url, "--out", tmp_path / "out")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        np.testing.assert_array_equal(lumas(read(url)), lumas(read(stream)))
+
+
+def test_the_systems_store_is_trusted(tmp_path, monkeypatch, stream):
+    certificate, tls = certify(tmp_path)
+    paths = ssl.get_default_verify_paths()._replace(cafile=str(certificate))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    with camera("http", stream, tls=tls) as url:
+        assert len(read(url)) == 60
+
+
+@pytest.mark.parametrize("scheme", ["https", "rtsps", "rtmps"])
+def test_a_trusted_certificate_must_name_its_host(tmp_path, monkeypatch, scheme):
+    certificate, tls = certify(tmp_path, "DNS:elsewhere")
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with http_camera(b"", tls=tls) as url:
+        assert "another host name" in refusal(url.replace("https", scheme), "--out", tmp_path / "a")
+
+
+def test_a_playlist_is_read_or_its_refusal_is_explained(tmp_path, monkeypatch):
+    write_video(tmp_path / "a.m3u8", muxer={"hls_time": "0.4"})
+    certificate, tls = certify(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with web_site(tmp_path) as plain, web_site(tmp_path, tls) as secure:
+        assert len(read(f"{plain}/a.m3u8")) == 30
+        if av.library_versions["libavformat"] < (63,):
+            assert len(read(f"{secure}/a.m3u8")) == 30
+        else:
+            assert "HLS segments" in refusal(f"{secure}/a.m3u8", "--out", tmp_path / "out")
+
+
+def test_a_protocol_that_the_wheels_lack_names_a_way_round(tmp_path):
+    with http_camera(b"") as url:
+        assert "| bgsub -" in refusal(url.replace("http", "srt"), "--out", tmp_path)
+
+
 @pytest.mark.parametrize(
     "url",
     [
         "rtsp://admin:s3@c/r#3?t@camera/live",
         "rtsp:/admin:s3cr3t@camera",
+        "http:/camera/video.cgi?u=admin&p=s3cr3t",
+        " rtsp://admin:s3cr3t@camera",
+        "--roi=rtsp://admin:s3cr3t@camera",
+        "rtsp//admin:s3cr3t@camera",
+        "rtsp://camera/user=admin&psw=s3cr3t",
+        "http://camera/video.cgi#key=s3cr3t",
         "admin:s3cr3t@camera/live",
         "http://camera/video.cgi?u=admin&p=s3cr3t",
         "http://camera/video.cgi?pwd=s3@cr3t",
@@ -277,8 +332,11 @@ def test_ctrl_c_leaves_whole_outputs(tmp_path, stream, stop):
 class Webcam:
     """Stands in for cv2.VideoCapture. Camera 0 delivers 30 frames and is then unplugged."""
 
+    is_permitted = False
+
     def __init__(self, index):
-        self.frames = iter(images()) if index == 0 else None
+        Webcam.is_permitted |= threading.current_thread() is threading.main_thread()  # as in macOS
+        self.frames = iter(images()) if index == 0 and self.is_permitted else None
 
     def isOpened(self):
         return self.frames is not None

@@ -119,7 +119,9 @@ def test_chroma_is_full_range_too(tmp_path):
     frames = np.full((1, 16, 16, 3), (30, 60, 220), np.uint8)
     (frame,) = read(write_video(tmp_path / "a.mkv", frames, "ffv1"))
     y, cr, cb = cv2.cvtColor(frames[0], cv2.COLOR_BGR2YCrCb)[0, 0].tolist()
-    assert [int(plane[0, 0]) for plane in frame.planes] == pytest.approx([y, cb, cr], abs=1)
+    assert [int(plane[0, 0]) for plane in frame.planes.full_range()] == pytest.approx(
+        [y, cb, cr], abs=1
+    )
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])
@@ -136,7 +138,7 @@ def test_frames_stand_as_ffmpegs_player_shows_them(tmp_path, clean, degrees, mir
         capture = cv2.VideoCapture(str(tmp_path / "a.mp4"))
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         shown = cv2.cvtColor(capture.read()[1], cv2.COLOR_BGR2GRAY)
-        assert np.abs(shown.astype(int) - frames[0].planes.luma).mean() < 2
+        assert np.abs(shown.astype(int) - lumas(frames)[0]).mean() < 2
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])

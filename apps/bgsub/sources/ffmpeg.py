@@ -8,12 +8,10 @@ from datetime import datetime
 from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import av
 import av.logging
 from av import Packet, VideoStream
-from av.container import InputContainer
 from av.stream import Disposition
 
 from _appkit.errors import InputError
@@ -27,8 +25,6 @@ MAX_THREADS = 4  # each holds frames of its own
 DOUBTFUL_FPS = 1000  # with no rate to go by, FFmpeg and many writers state that of the clock
 ABSURD_FPS = 10_000  # in a raw stream, which has no timestamps to check its header against
 UNSET_YEAR = 1980  # a creation time up to this is from a clock that nobody set
-# Tags may hold any bytes. PyAV 19 takes them unasked, and has dropped the argument.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 class Video:
@@ -44,15 +40,10 @@ class Video:
     ) -> None:
         self.name, self.on_damage = name, on_damage
         self._path = place if isinstance(place, Path) else None
+        url = f"file:{place}" if self._path else str(place)  # else a colon names a protocol
         with av.logging.Capture() as log:
             try:
-                self.container: InputContainer = av.open(
-                    f"file:{place}" if self._path else place,  # else a colon names a protocol
-                    "r",
-                    options=integrity.DEMUXER_OPTIONS | (options or {}),
-                    timeout=timeout,
-                    **_ANY_TAGS,
-                )
+                self.container = integrity.open_container(url, options or {}, timeout)
             except av.FFmpegError as error:
                 raise InputError(f"{name}: {integrity.explain(error, log)}") from None
         self.habits = Habits.of(self.container)

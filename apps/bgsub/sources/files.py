@@ -23,7 +23,7 @@ from bgsub.sources.recording import Recorder
 from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, around, plan
 from bgsub.sources.seeking import Entry, Index, Reader, Survey
 from bgsub.sources.source import Decoded, Source
-from bgsub.sources.timing import Clock, Timing
+from bgsub.sources.timing import REORDERED_FRAMES, Clock, Timing
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +48,8 @@ class VideoFile(Source):
             frames = self._decode()
             self._begun = next(self._from_start(frames)), frames
             first = self._begun[0].picture
+            # Damage is met a few frames ahead of its place. Any before that is not the span's.
+            self.gaps = min(self.gaps, int(self._reached - self._last_gap <= REORDERED_FRAMES))
         self._pixels = first.width * first.height
         self.converter = Converter(first, self._level_samples)
 

@@ -9,12 +9,14 @@ from __future__ import annotations
 import errno
 import logging
 import math
+import re
 import struct
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import av
 import av.logging
@@ -27,12 +29,14 @@ from bgsub.sources.timing import REORDERED_FRAMES
 
 MAX_PIXELS = 8192 * 8192
 TOO_LARGE = f"a frame is past the limit of {MAX_PIXELS:,} pixels (8192x8192); scale the clip down"
-DEMUXER_OPTIONS = {
+_DEMUXER_OPTIONS = {
     "max_pixels": str(MAX_PIXELS),
     "flv_full_metadata": "1",  # for "filesize"
     "merge_pmt_versions": "1",  # else a TS track that moves to another PID would end there
     "correct_ts_overflow": "0",  # else a clock that is set back is taken to have wrapped
 }
+# Tags may hold any bytes. PyAV 19 takes them unasked, and has dropped the argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 TS_PACKET_BYTES = (188, 192, 204)
 _UNKNOWN_RIFF_SIZES = (0, 0xFFFFFFFF)  # left by a writer that could not seek back
 _UNKNOWN_AVI_CHUNKS = 1 << 30  # likewise
@@ -42,6 +46,10 @@ _CAUSES = {  # of a failure to open, by what FFmpeg logs
     ),
     "does not match hostname": (
         "its certificate was made for another host name; put the name that it holds in the URL"
+    ),
+    "failed verification.*loading first segment": (
+        "FFmpeg checks the certificates of HLS segments only against /etc/pki/tls/cert.pem; "
+        "link that to this machine's store"
     ),
     "Peer certificate failed verification": (
         "its certificate has expired, or is signed by no authority that this machine trusts; "
@@ -95,6 +103,12 @@ class Habits(NamedTuple):
         )
 
 
+def open_container(
+    url: str, options: dict[str, str], timeout: tuple[float, float] | None = None
+) -> InputContainer:
+    return av.open(url, "r", options=_DEMUXER_OPTIONS | options, timeout=timeout, **_ANY_TAGS)
+
+
 def _format(container: InputContainer) -> str:
     return container.format.name.split(",")[0]
 
@@ -103,8 +117,8 @@ def explain(error: av.FFmpegError, log: Log) -> str:
     """Why FFmpeg could not open something, without the URL that its own message holds."""
     if is_too_large(log):
         return TOO_LARGE
-    for text, cause in _CAUSES.items():
-        if _mentions(log, text):
+    for pattern, cause in _CAUSES.items():
+        if _mentions(log, pattern):
             return cause
     if reason := next((text for _, component, text in log if component == "tls"), None):
         return f"no secure connection could be made ({reason.strip().rstrip('.')})"
@@ -127,8 +141,8 @@ def has_passed_its_frames(container: InputContainer, opening_log: Log) -> bool:
     return _format(container) == "mov" and _mentions(opening_log, "partial file")
 
 
-def _mentions(log: Log, text: str) -> bool:
-    return any(text in message for *_, message in log)
+def _mentions(log: Log, pattern: str) -> bool:
+    return re.search(pattern, "".join(message for *_, message in log), re.DOTALL) is not None
 
 
 def make_strict(decoder: VideoCodecContext) -> None:
@@ -174,6 +188,8 @@ def demux(container: InputContainer, opening_log: Log, on_damage: OnDamage) -> G
         with av.logging.Capture() as log:
             try:
                 packet = next(packets, None)
+            except IndexError:  # PyAV's, at the end of a file in which a track began late
+                packet = None
             except av.ExitError:  # PyAV's timeout
                 raise DamageError("it stalled") from None
             except av.FFmpegError as error:
@@ -205,6 +221,7 @@ class Audit:
         self._counts: Counter[int] = Counter()
         self._latest: dict[int, Packet] = {}  # of each track
         self._last: Packet | None = None
+        self._spans: dict[int, tuple[int, int]] = {}  # bytes at which they begin and end
         self._position = 0  # of the last packet that has one
         self._stride = 0  # bytes; all packets start a multiple of this apart
 
@@ -230,6 +247,8 @@ class Audit:
         if packet.pos is not None:
             self._stride = math.gcd(self._stride, packet.pos - (self._position or packet.pos))
             self._position = packet.pos
+            first, _ = self._spans.get(packet.stream_index, (packet.pos, 0))
+            self._spans[packet.stream_index] = first, packet.pos
         return packet
 
     def _is_ruined_key_frame(self, first: Packet) -> bool:
@@ -277,6 +296,20 @@ class Audit:
         header = head[4:] if self._stride % 192 == 0 and head[4] == 0x47 else head  # as in M2TS
         return header[3] & 0x0F == 0
 
+    def _has_another_part(self) -> bool:
+        """Whether a TS has video before or after this track's, under another identifier."""
+        first, last = self._spans.get(self._stream.index, (0, 0))
+        spans = {s.id: self._spans.get(s.index) for s in self._container.streams.video}
+        if any(span and (span[1] < first or span[0] > last) for span in spans.values()):
+            return True
+        if self._path is None:
+            return False
+        # PyAV hides a track that begins after the file was opened.
+        tail = {"skip_initial_bytes": str(last)}
+        with suppress(av.FFmpegError), open_container(f"file:{self._path}", tail) as rest:
+            return any(s.id not in spans and s.start_time is not None for s in rest.streams.video)
+        return False
+
     def _shortfall(self, last: Packet) -> str | None:
         """What the container has declared and not delivered, once it has ended."""
         stream, size = self._stream, Habits.of(self._container).size
@@ -307,6 +340,8 @@ class Audit:
                 is_short = reached + slack < (self._container.duration or 0) / av.time_base
             case "yuv4mpegpipe":
                 is_short = self._position + last.size < size
+            case "mpegts" if self._has_another_part():
+                return "it joins recordings of different programmes; run each by itself"
             case "mpegts":
                 fitting = [n for n in TS_PACKET_BYTES if size and self._stride % n == 0]
                 is_whole = not fitting or any(

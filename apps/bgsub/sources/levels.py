@@ -23,9 +23,9 @@ class Window(NamedTuple):
     gain: float
 
     def apply(self, plane: np.ndarray) -> np.ndarray:
-        """An 8-bit plane without padding, rounded and clipped."""
+        """An 8-bit plane, rounded and clipped."""
         if self == (0, 1) and plane.dtype == np.uint8:
-            return np.require(plane, requirements=("C", "W"))
+            return plane
         return cv2.addWeighted(plane, self.gain, plane, 0, -self.black * self.gain, dtype=cv2.CV_8U)
 
 

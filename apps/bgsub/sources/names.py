@@ -6,7 +6,14 @@ import re
 STDIN = "-"
 STILL_SUFFIXES = re.compile(r"\.(bmp|jpe?g|p[gnp]m|png|tiff?|webp)", re.IGNORECASE)
 VIDEO_SUFFIXES = re.compile(
-    r"\.(3gp|asf|avi|dav|flv|h?26[45]|hevc|m2?ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mxf|ogv|ts|webm|wmv|y4m)",
+    r"\.(3g[p2]|3gpp|amv|asf|avc|avi|dav|divx|dv|f4v|flv|h?26[345]|hevc|insv|ivf|m[12]v|m2t|m2ts|m4v|mj2"
+    r"|mjpe?g|mkv|mod|mov|mp4|mpe?g|mpv|mts|mxf|nut|og[mv]|qt|rm|rmvb|tod|tr?p|ts|vob|vro|webm|wmv"
+    r"|wtv|y4m)",
+    re.IGNORECASE,
+)
+# Notes and indexes that lie beside footage, and that nobody would miss among the clips.
+SIDECAR_SUFFIXES = re.compile(
+    r"\.(bup|csv|db|html?|ifo|ini|json|log|md|model|moi|pdf|srt|thm|tsv|txt|xml|xmp|ya?ml)",
     re.IGNORECASE,
 )
 
@@ -29,9 +36,8 @@ def is_live(name: str) -> bool:
 def redact(name: str) -> str:
     """A URL, even a mistyped one, without the places where cameras take passwords."""
     # Up to the last @, since people type passwords that hold / ? # and @ without escaping them.
-    if match := re.fullmatch(r"([\w+.-]+:/+|(?=[^/]*:))(.*)@(.*)", name, re.DOTALL):
+    if match := re.fullmatch(r"(.*?\w:/+|(?=.*:.*@))(.*)@(.*)", name, re.DOTALL):
         scheme, before, after = match.groups()
         name = f"{scheme}***" if "=" in before else f"{scheme}***@{after}"  # a query's own @
-    if is_url(name):
-        name = re.sub(r"\?.*", "?***", name, flags=re.DOTALL)
-    return re.sub(r"(pass\w*|pwd|token)=.*", r"\1=***", name, flags=re.IGNORECASE | re.DOTALL)
+    name = re.sub(r"(\w\w:/[^?#]*[?#]).*", r"\1***", name, flags=re.DOTALL)
+    return re.sub(r"(pass\w*|ps?wd?|token)=.*", r"\1=***", name, flags=re.IGNORECASE | re.DOTALL)

@@ -1,4 +1,4 @@
-"""From a decoded picture in any pixel format to upright, full-range, 8-bit planes."""
+"""From a decoded picture in any pixel format to upright 8-bit planes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from av import VideoFormat, VideoFrame
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace
 
-from bgsub.planes import Planes
+from bgsub.planes import Planes, VideoPlanes
 from bgsub.sources import levels
 from bgsub.sources.levels import Window
 
@@ -23,6 +23,7 @@ NARROW_GREY = 64
 NARROW_COLOUR = 24  # lower, since this is more often a dark scene than a thermal camera
 _PLANAR = re.compile(r"(gray|yuv[ja]?4[0-4][0-4]p)(\d\d?le)?")
 _RGB_MATRIX = 0
+_VIDEO_LEVELS = Window(16, 255 / 219)  # of 8-bit luma
 
 
 class Colours(NamedTuple):
@@ -69,20 +70,23 @@ class Converter:
     def __call__(self, picture: VideoFrame) -> Planes:
         if picture.rotation != self._rotation:  # side data is slow to read and slow to be freed
             self._rotation, self._matrix = picture.rotation, _display_matrix(picture)
-        (stored_luma, *stored_chroma), window, chroma_window = _stored_planes(picture)
-        if self.stretch is not None and stored_luma.dtype == np.uint16:
-            window = self.stretch = levels.follow(self.stretch, stored_luma, window)
-        luma = self.turn(window.apply(stored_luma))
+        stored, window, chroma_window = _stored_planes(picture)
+        if self.stretch is not None and stored[0].dtype == np.uint16:
+            window = self.stretch = levels.follow(self.stretch, stored[0], window)
+        if window == _VIDEO_LEVELS:  # which cost far less to stretch once the model has shrunk them
+            kind: type[Planes] = VideoPlanes
+        else:
+            kind, stored = Planes, [window.apply(stored[0]), *map(chroma_window.apply, stored[1:])]
+        luma, *chroma = map(self.turn, stored)
         if luma.shape != self.shape:
-            self._take_shapes([stored_luma, *stored_chroma])
+            self._take_shapes(stored)
         if self._chroma_shape is None:
-            return Planes(luma)
-        chroma = [self.turn(chroma_window.apply(plane)) for plane in stored_chroma]
+            return kind(luma)
         if not chroma:
             chroma = [np.full(self._chroma_shape, 128, np.uint8)] * 2
         elif chroma[0].shape != self._chroma_shape:
             chroma = [cv2.resize(plane, self._chroma_shape[::-1]) for plane in chroma]
-        return Planes(luma, *chroma)
+        return kind(luma, *chroma)
 
     @property
     def is_transposed(self) -> bool:

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 class Frame(NamedTuple):
     number: int  # from 1, as in the whole source
     seconds: float  # after the source's first frame
-    planes: Planes  # whose size may differ from the last frame's
+    planes: Planes  # or VideoPlanes; their size may differ from the last frame's
     packets: tuple[Recorded, ...] = ()  # those read since the last frame, where they have times
 
 
@@ -116,7 +116,7 @@ class Source(ABC):
         )
 
     def _skip_damage(self, reason: str) -> None:
-        if not self.gaps:
+        if self._last_gap < 0:
             where = place_after(self._reached)
             _log.warning("%s: leaving out damaged frames, first %s (%s)", self.name, where, reason)
         self._note_gap()
