@@ -17,7 +17,8 @@ from string import Template
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from bgsub.outputs.event_table import Row, join_events, read_events
+from _appkit.errors import InputError
+from bgsub.outputs.event_table import Row, join_events, read_whole
 from bgsub.outputs.names import CLIPS, SUMMARY, event_files
 
 _PARTS = Path(__file__).with_name("review")
@@ -51,7 +52,11 @@ def _gather(root: Path, entries: Sequence[Entry]) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
     files, clips = [], []
     for place, (entry, (camera, name)) in enumerate(zip(entries, cameras, strict=True)):
-        summary, rows = _read_summary(entry.folder), read_events(entry.folder)
+        summary, error = _read_summary(entry.folder), entry.error
+        try:
+            rows = read_whole(entry.folder)
+        except InputError as changed:
+            rows, error = [], str(changed)
         left_out.update(summary.get("left_out", {}))
         addresses = defaultdict(list)
         for number, path in event_files(entry.folder):
@@ -59,9 +64,9 @@ def _gather(root: Path, entries: Sequence[Entry]) -> dict[str, Any]:
                 quote(os.fsencode(Path(os.path.relpath(path, root)).as_posix()))
             )
         clips.append((_Clip(place, addresses), rows))
-        file = {"camera": camera, "name": name, "error": entry.error, "is_empty": not rows}
+        file = {"camera": camera, "name": name, "error": error, "is_empty": not rows}
         files.append(file | {key: summary.get(key) for key in ("time", "is_estimate", "span")})
-    events = [event for parts in join_events(clips) if (event := _event(parts))]
+    events = list(map(_event, join_events(clips)))
     return {"files": files, "events": events, "left_out": left_out.most_common()}
 
 
@@ -83,27 +88,24 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _event(parts: list[tuple[_Clip, Row]]) -> dict[str, Any] | None:
-    try:
-        addresses = [
-            sorted(clip.files.get(int(row["event"]), ()), key=lambda address: address[-3:])
-            for clip, row in parts
-        ]
-        pictures = [
-            (int(row["peak_area"]), own[0])
-            for (_, row), own in zip(parts, addresses, strict=True)
-            if own and own[0].endswith(".jpg")
-        ]
-        return {
-            "file": parts[0][0].place,
-            "start": float(parts[0][1]["start_seconds"]),
-            "length": round(
-                sum(float(row["end_seconds"]) - float(row["start_seconds"]) for _, row in parts), 2
-            ),
-            "tracks": sum(int(row["tracks"] or 0) for _, row in parts),
-            "importance": sum(float(row["importance"] or 0) for _, row in parts),
-            "picture": max(pictures)[1] if pictures else None,
-            "videos": [address for own in addresses for address in own if address.endswith(".mp4")],
-        }
-    except ValueError:  # a row that the user has changed
-        return None
+def _event(parts: list[tuple[_Clip, Row]]) -> dict[str, Any]:
+    addresses = [
+        sorted(clip.files.get(int(row["event"]), ()), key=lambda address: address[-3:])
+        for clip, row in parts
+    ]
+    pictures = [
+        (int(row["peak_area"]), own[0])
+        for (_, row), own in zip(parts, addresses, strict=True)
+        if own and own[0].endswith(".jpg")
+    ]
+    return {
+        "file": parts[0][0].place,
+        "start": float(parts[0][1]["start_seconds"]),
+        "length": round(
+            sum(float(row["end_seconds"]) - float(row["start_seconds"]) for _, row in parts), 2
+        ),
+        "tracks": sum(int(row["tracks"] or 0) for _, row in parts),
+        "importance": sum(float(row["importance"] or 0) for _, row in parts),
+        "picture": max(pictures)[1] if pictures else None,
+        "videos": [address for own in addresses for address in own if address.endswith(".mp4")],
+    }

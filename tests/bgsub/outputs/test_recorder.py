@@ -10,6 +10,7 @@ import pytest
 
 from bgsub.outputs.event_table import join_events, read_events
 from bgsub.outputs.names import results_in
+from bgsub.outputs.page import Entry, render_page
 from bgsub.outputs.recorder import Recorder
 from bgsub.planes import Planes
 from bgsub.sources import open_source
@@ -143,3 +144,16 @@ def test_outputs_are_as_private_as_their_source_and_all_are_listed(clip, tmp_pat
     assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
     assert set(results_in(tmp_path / "out")) == files
     assert cv2.imread(str(tmp_path / "out/bin000050.png")).any()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_read"),
+    [("\n", "\r\n", True), ("4.000000", "4", True), (",", ";", False), ("4.000000", "nan", False)],
+)
+def test_a_table_saved_again_is_read_or_named(clip, tmp_path, caplog, old, new, is_read):
+    record(clip, tmp_path)
+    text = "\ufeff" + (tmp_path / "events.csv").read_text().replace(old, new)
+    (tmp_path / "events.csv").write_bytes(text.encode())
+    assert len(read_events(tmp_path)) == 2 * is_read
+    for told in (caplog.text, render_page(tmp_path, [Entry(str(clip), tmp_path)])):
+        assert ("no longer as bgsub wrote it" in told) != is_read
