@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,34 +18,16 @@ from _appkit.errors import InputError
 from _appkit.jobs import Job, Outcome
 from _appkit.tree import absolute
 from accel.devices import open_device
-from bgsub.destination import Destination, record_in
+from bgsub.destination import record_in
 from bgsub.indexes import recording_order, write_indexes
 from bgsub.mirror import choose_folders
 from bgsub.outputs.names import results_in
-from bgsub.recipe import Recipe
-from bgsub.report import Report
-from bgsub.runs import Run
+from bgsub.runs import Order
 from bgsub.sources.folders import clips_in, is_one_clip
 from bgsub.sources.names import is_live, redact
 from bgsub.tracking.marks import Marks
 
 EXTRA_OPTIONS = {"overlay": "--overlay", "background": "--save-background", "model": "--save-model"}
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the command asks for, of one clip or of each of many."""
-
-    recipe: Recipe
-    destination: Destination
-    device: str
-    bitstream: Path | None
-    overwrite: bool
-
-    def run(self, clip: str | Path, **options: Any) -> Report:
-        device = open_device(self.device, bitstream=self.bitstream)
-        run = Run(clip, self.recipe, self.destination, device, **options)
-        return run.do(overwrite=self.overwrite)
 
 
 def run_clips(

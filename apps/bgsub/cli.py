@@ -10,10 +10,9 @@ from _appkit import options as shared
 from _appkit.errors import exit_on_error
 from _appkit.jobs import Outcome, show
 from _appkit.process import use_one_blas_thread
-from bgsub import batches
 from bgsub.destination import MASK_FORMS
 from bgsub.report import Interrupted
-from bgsub.runs import read_options
+from bgsub.runs import Order, read_options
 from bgsub.settings import DETAILS, FEATURES, Settings
 from bgsub.sources.folders import is_one_clip
 from bgsub.sources.timing import TIMEOUT, parse_seconds
@@ -117,9 +116,11 @@ def main(
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the stages already keep the cores busy
     with exit_on_error(quiet=quiet):
         given = {name: value for name, value in options.items() if value is not None}
-        order = batches.Order(*read_options(out, **given), device, bitstream, overwrite)
+        order = Order(*read_options(out, **given), device, bitstream, overwrite)
         if len(inputs) > 1 or scheduler or not is_one_clip(inputs[0], out):
-            batches.run_clips(inputs, order, scheduler=scheduler, as_json=as_json, quiet=quiet)
+            from bgsub.batches import run_clips
+
+            run_clips(inputs, order, scheduler=scheduler, as_json=as_json, quiet=quiet)
             return
         try:
             report = order.run(inputs[0], progress=not quiet)

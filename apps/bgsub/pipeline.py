@@ -70,8 +70,6 @@ class Pass:
 
     def run(self, begin: Callable[[], None], keep: Callable[[], None], *, progress: bool) -> None:
         """Raises ValueError or OSError for what cannot be read or written, with outputs closed."""
-        from bgsub.outputs.recorder import Recorder
-
         recipe, destination, start = self._recipe, self._destination, self._start
         timing = recipe.timing
         if start.resume is not None:
@@ -89,6 +87,8 @@ class Pass:
             self._shape = _pair(start.after.shape) if start.after and start.model else shape
             self._painted = self._read_roi()
             self._first_model()
+            from bgsub.outputs.recorder import Recorder  # once scouting is no longer held up by it
+
             self._recorder = Recorder(
                 destination.folder,
                 opened,

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,6 +96,22 @@ def read_options(
 
 def _path(name: PathLike | None) -> Path | None:
     return None if name is None else Path(name)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the command asks for, of one clip or of each of many."""
+
+    recipe: Recipe
+    destination: Destination
+    device: str
+    bitstream: Path | None
+    overwrite: bool
+
+    def run(self, clip: str | Path, **options: Any) -> Report:
+        device = open_device(self.device, bitstream=self.bitstream)
+        run = Run(clip, self.recipe, self.destination, device, **options)
+        return run.do(overwrite=self.overwrite)
 
 
 class Run:
