@@ -15,9 +15,9 @@ from _appkit.batches.journal import Journal
 from _appkit.batches.lock import hold
 from _appkit.batches.records import Record
 from _appkit.errors import InputError
-from _appkit.outputs import check_output, discard_partials
+from _appkit.outputs import PARTIAL_PREFIX, check_output, discard_partials
 from _appkit.tree import absolute
-from bgsub.outputs.names import OVERLAY_FORMATS, is_result, mask_name
+from bgsub.outputs.names import CLIPS, MASK_VIDEO, OVERLAY_FORMATS, is_result, mask_name
 
 MASK_FORMS = ("png", "video", "none")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
@@ -84,14 +84,15 @@ class Destination:
                     path.rmdir()
 
     def prepare(self, stale: Sequence[Path]) -> None:
-        """Make the folders of the extra files, and remove an earlier run's `stale` ones."""
+        """Make the folders of the extra files, and remove `stale` ones and what a kill left."""
         for path in self.extras.values():
             path.parent.mkdir(parents=True, exist_ok=True)
             if not os.access(path.parent, os.W_OK):  # a night's run must not learn this at its end
                 raise InputError(f"{path.parent} cannot be written to")
+        stale = [*stale, *(self.folder / CLIPS).glob(f"{PARTIAL_PREFIX}*")]
         with ThreadPoolExecutor(UNLINK_THREADS) as pool:
             list(pool.map(_remove, (stale[i::UNLINK_THREADS] for i in range(UNLINK_THREADS))))
-        for path in (self.folder / mask_name(0), *self.extras.values()):
+        for path in (self.folder / mask_name(0), self.folder / MASK_VIDEO, *self.extras.values()):
             discard_partials(path)
 
 

@@ -2,9 +2,13 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
 import stat
+import subprocess
+import sys
+import time
 from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
@@ -354,3 +358,30 @@ class Nights(RuleBasedStateMachine):
 
 def test_nothing_is_lost_over_runs_edits_and_kills():
     run_state_machine_as_test(Nights, settings=settings(max_examples=15, stateful_step_count=10))
+
+
+def test_a_batch_outlasts_a_real_kill_and_a_real_ctrl_c():
+    for name in "ab":
+        Path("night").mkdir(exist_ok=True)
+        Path(f"night/{name}.ts").write_bytes(Path("clip.ts").read_bytes() * 25)
+    run = ["night", "-o", "out", "--masks", "video", "--quiet"]
+    tables = [Path("out", name, "frames.csv") for name in "ab"]
+    for how, size in ((signal.SIGKILL, 3_000), (signal.SIGINT, 12_000)):
+        with subprocess.Popen(
+            [Path(sys.executable).with_name("bgsub"), *run],
+            env=os.environ | {"RHOSVD_THREADS": "2"},
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process:
+            while not any(table.exists() and table.stat().st_size > size for table in tables):
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.005)
+            os.killpg(process.pid, how)
+            said = process.stderr.read()
+    assert (process.returncode, said) == (130, b"interrupted\n")
+    assert column("out/all_events.csv", "clip")  # the event under way has its row
+    bgsub(*run)
+    for name in "ab":
+        assert numbers(f"out/{name}") == list(range(1, 1501))
+        assert len(played(f"out/{name}/masks.mkv")[1]) == 1500
+    assert not list(Path("out").rglob(".partial*"))

@@ -25,6 +25,7 @@ Task = Callable[[], Any]
 Results = Generator[tuple[int, Any], None, None]
 
 _CONNECT_SECONDS = 10
+_CLOSING_SECONDS = 5
 _THREAD_VARIABLES = (
     THREADS_VARIABLE,
     "MKL_NUM_THREADS",
@@ -42,7 +43,7 @@ def in_turn(tasks: Sequence[Task]) -> Results:
 def in_processes(
     tasks: Sequence[Task], followers: Set[int] = frozenset(), *, quiet: bool
 ) -> Results:
-    """A crash costs one task and no more. The workers are killed when the results are closed."""
+    """A crash costs one task and no more. The workers are ended when the results are closed."""
     ready = deque(index for index in range(len(tasks)) if index not in followers)
     count = min(core_count(), len(ready))
     if count <= 1:
@@ -74,6 +75,9 @@ def in_processes(
                 yield index, result
     finally:
         for process in processes:
+            process.terminate()  # a task that takes the signal may close its files
+        for process in processes:
+            process.join(_CLOSING_SECONDS)
             process.kill()
             process.join()
 
@@ -98,7 +102,7 @@ def _serve(pipe: Connection, threads: int, quiet: bool) -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     prepare_process(quiet=quiet)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             pipe.send(pipe.recv()())
 
