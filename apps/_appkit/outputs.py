@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from _appkit.access import Access
 from _appkit.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
+_PARTIAL = re.compile(re.escape(PARTIAL_PREFIX) + "[0-9a-f]{16}-[0-9]")
 STATE_FOLDER = ".rhosvd"  # in an output folder: what runs keep for themselves
 
 
@@ -29,6 +31,10 @@ def check_output(path: Path, *, overwrite: bool, sources: Iterable[Path] = ()) -
 def partial_path(path: Path) -> Path:
     """Where this process writes `path` until it is whole: hidden, beside it, same last suffix."""
     return path.with_name(f"{_partial_prefix(path)}{os.getpid()}{path.suffix}")
+
+
+def is_partial(path: Path) -> bool:
+    return _PARTIAL.match(path.name) is not None
 
 
 def discard_partials(path: Path) -> None:

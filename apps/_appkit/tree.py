@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from _appkit.outputs import PARTIAL_PREFIX, STATE_FOLDER
+from _appkit.outputs import STATE_FOLDER, is_partial
 
 
 def absolute(path: Path) -> Path:
@@ -40,7 +40,7 @@ def walk_folders(
     files: list[Path] = []
     folders: list[Path] = []
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if not (path.name == STATE_FOLDER or path.name.startswith(PARTIAL_PREFIX) or skip(path)):
+        if not (path.name == STATE_FOLDER or is_partial(path) or skip(path)):
             (folders if os.path.isdir(path) else files).append(path)  # noqa: PTH112, never raises
     yield folder, files
     for path in folders:

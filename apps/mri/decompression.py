@@ -16,7 +16,7 @@ from mri.archive.decoding import nii_blocks, open_decoder, single_file_envelope
 from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
 from mri.formats.nifti import Envelope
 from mri.formats.scan import read_scan
-from mri.marker import marker_text, names_scan, unmark
+from mri.marker import is_edited, marker_text, names_scan, unmark
 from mri.measure import scan_checksum
 from mri.report import Report, describe
 
@@ -41,6 +41,8 @@ def decompress(
     protect_original(target, opened)  # first, since --overwrite is no remedy for that
     for path in files:
         check_output(path, overwrite=overwrite, sources=[opened.path])
+    if not opened.holds_original and is_edited(target):
+        check_output(marker_path(target), overwrite=overwrite)
     envelope = _envelope_for(target, opened)
     decoder = open_decoder(opened)
     report = describe(opened, decoder, opened.errors, input=str(opened.path), output=str(target))

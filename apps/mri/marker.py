@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mri.archive import Archive
     from mri.report import Report
 
+_FIELDS = ("lossy", "note", "file", "archive", "voxels_crc32")
 _ERROR_FIELDS = ("mode", "psnr", "rms_error", "max_error", "noise", "error_to_noise")
 _UNREADABLE = (FileNotFoundError, ValueError, LookupError, TypeError)
 
@@ -35,6 +36,14 @@ def names_scan(scan: Path) -> bool:
         return bool(_read(scan)["file"] == scan.name)
     except _UNREADABLE:
         return False
+
+
+def is_edited(scan: Path) -> bool:
+    """Whether a file in the place of the scan's marker holds more than a restore writes."""
+    try:
+        return not _read(scan).keys() <= {*_FIELDS, *_ERROR_FIELDS}
+    except (*_UNREADABLE, AttributeError):
+        return marker_path(scan).exists()
 
 
 def marker_text(archive: Archive, report: Report) -> str:

@@ -142,6 +142,12 @@ def test_outputs_that_would_lose_something_are_refused():
     assert "end the name in" in refusal(cli.decompress, "scan.tkr", "-o", "other.mgz")
 
 
+def test_an_edited_marker_is_not_replaced_unasked():
+    run(cli.compress, "scan.nii.gz", "--psnr", "35")
+    Path("back.lossy.json").write_text('{"lossy": true, "checked by": "me"}')
+    assert "back.lossy.json exists" in refusal(cli.decompress, "scan.tkr", "-o", "back.nii")
+
+
 def test_ranks_typed_with_spaces_are_named():
     assert "commas" in refusal(cli.compress, "scan.nii.gz", "--ranks", "8", "8", "8")
 

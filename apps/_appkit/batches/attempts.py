@@ -25,6 +25,7 @@ class Staged:
     stage: Stage
     access: Access
     stale: list[Path]
+    new: list[Path]  # where nothing was in the way
 
 
 @dataclass(frozen=True)
@@ -142,8 +143,9 @@ class _Attempt:
             self._overrule(f"{self.root / min(others)} exists, and differs; {rule.REMEDY}")
         record = replace(self.new, outputs=written, fields=fields, finished=done)
         access = Access.of([job.source, *self.files.values()])
-        staged = Staged(stage, access, [self.root / name for name in found.keys() - written])
-        return replace(result, record=record, staged=staged)
+        stale = [self.root / name for name in found.keys() - written]
+        new = [self.root / name for name in written.keys() - found]
+        return replace(result, record=record, staged=Staged(stage, access, stale, new))
 
     def _existing(self) -> set[str]:
         if self.job.existing:

@@ -128,9 +128,11 @@ class Batch(Tally):
         record = replace(result.record, source=name)
         if staged := result.staged:
             try:
+                for path in staged.new:  # another job may have written it since
+                    check_output(path, overwrite=False)
                 mirror_folder((self.root / record.target).parent, source.parent)
                 self._commit(record, partial(staged.stage.commit, staged.access, staged.stale))
-            except OSError as error:
+            except (InputError, OSError) as error:
                 return failure(job.source, error)
         elif record != self.records.get(record.target):
             self._commit(record, lambda: None)

@@ -11,14 +11,13 @@ from _appkit.batches import Batch
 from _appkit.batches.clashes import find_clashes
 from _appkit.batches.journal import Journal
 from _appkit.batches.records import Record
-from _appkit.batches.released import UNKNOWN
 from _appkit.batches.stamps import hash_existing
 from _appkit.batches.tally import Tally
 from _appkit.errors import InputError
 from _appkit.jobs import Job
 from _appkit.tree import absolute
 from mri.study import sealing, storing, summary
-from mri.study.contents import Contents, list_contents
+from mri.study.contents import Contents, keep_as_stored, list_contents
 from mri.study.holdings import UNLISTABLE
 from mri.study.manifest import (
     INDEXES,
@@ -73,8 +72,8 @@ def archive(
     else:
         check_contents(contents, inputs)
         is_upkeep = False
-        if is_archived_study(contents):
-            _check_released_journal(mirror.base)
+    if is_archived_study(contents) or (is_upkeep and not (had_indexes or running.overwrite)):
+        _check_released_journal(mirror.base)
     study = _Study(mirror, is_upkeep)
     earlier = study.read if had_indexes else dict
     with running.batch(root, mirror.base, earlier=earlier) as batch:
@@ -82,8 +81,7 @@ def archive(
         if is_study:
             unlisted = [] if had_indexes else sealing.unlisted_files(mirror, batch.records)
             sealing.seal(root, batch.records, unlisted)
-        if any(mirror.name(f) in batch.records for fs in contents.series.values() for f in fs):
-            contents = list_contents(inputs, mirror, lambda f: mirror.name(f) in batch.records)
+        keep_as_stored(contents, mirror, batch.records)
         jobs = plan(contents, mirror, coder, batch.records)
         for folder in contents.folders:
             mirror_folder(absolute(mirror.place(folder)), absolute(folder))
@@ -206,9 +204,12 @@ def _as_listed(record: Record, listed: Record | None) -> Record:
 def _check_released_journal(study: Path) -> None:
     """That of a study that 0.2.0 archived knows which files are no longer what it wrote."""
     for record in Journal(study).read().values():
-        if UNKNOWN in record.outputs.values():
+        if record.recipe and hash_existing(study, record.outputs) != record.outputs:
             path = study / record.target
-            raise InputError(f"{path} is missing, or not as it was archived; put a good copy there")
+            raise InputError(
+                f"{path} is missing, or not as it was archived; put a good copy there, or delete "
+                f"it and withdraw it with `mri-compress {study} --overwrite`"
+            )
 
 
 def _report_unread(tally: Tally, contents: Contents) -> None:

@@ -1,14 +1,17 @@
 """What the inputs of mri-compress hold: scans, folders of DICOM files, and other files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from _appkit.errors import EXPECTED
 from _appkit.tree import absolute, walk_folders
 from mri.filenames import existing_scan_files, has_scan_name, is_pair
-from mri.formats.dicom import is_dicom
+from mri.formats import dicom
+from mri.formats.dicom import PACK_NAME, is_dicom
 from mri.study.mirror import VERSION_CONTROL, Mirror
 
 
@@ -22,10 +25,8 @@ class Contents:
     skipped: list[Path] = field(default_factory=list)  # of version control
 
 
-def list_contents(
-    inputs: Sequence[Path], mirror: Mirror, is_copied: Callable[[Path], bool] = lambda path: False
-) -> Contents:
-    """A file that the user names is a scan. `is_copied` keeps a DICOM file out of its series."""
+def list_contents(inputs: Sequence[Path], mirror: Mirror) -> Contents:
+    """A file that the user names is a scan."""
     contents, named, seen = Contents(), set(inputs), set()
 
     def is_new(path: Path) -> bool:
@@ -43,7 +44,7 @@ def list_contents(
             header = existing_scan_files(path)[0]
             if path == header or not (header.exists() and (found or header in named)):
                 contents.scans.append(path)
-        elif is_dicom(path) and not is_copied(path):
+        elif is_dicom(path):
             contents.series.setdefault(path.parent, []).append(path)
         else:
             contents.others.append(path)
@@ -58,6 +59,28 @@ def list_contents(
         if not given.is_dir() and is_new(given):
             add(given, found=False)
     return contents
+
+
+def keep_as_stored(contents: Contents, mirror: Mirror, stored: Container[str]) -> None:
+    """A file that was copied or packed stays so, whatever it now holds, lest it be held twice."""
+
+    @cache
+    def members(folder: Path) -> set[str]:
+        if mirror.name(folder / PACK_NAME) in stored:
+            with suppress(*EXPECTED):  # it is reported later
+                return {each.name for each in dicom.Pack(mirror.place(folder / PACK_NAME)).members}
+        return set()
+
+    files = [(path, True) for series in contents.series.values() for path in series]
+    files += [(path, False) for path in contents.others]
+    contents.series, contents.others = {}, []
+    for path, looks_like_dicom in files:
+        if mirror.name(path) not in stored and (
+            looks_like_dicom or path.name in members(path.parent)
+        ):
+            contents.series.setdefault(path.parent, []).append(path)
+        else:
+            contents.others.append(path)
 
 
 def _is_scan(path: Path) -> bool:

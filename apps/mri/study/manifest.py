@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from _appkit.batches.records import Record
-from _appkit.batches.released import UNKNOWN
 from _appkit.batches.stamps import Stamp
 from _appkit.errors import InputError
 
@@ -20,6 +19,7 @@ INDEXES = (MANIFEST, SUMS)
 SET_APART = ".original"  # ends the stored name of a study's own file that has a name of ours
 VERSION = 1
 
+_DIGEST = re.compile("[0-9a-f]{64}")
 _SUM = re.compile(rb"(\\?)([0-9a-f]{64})  (.+)", re.DOTALL)
 _ESCAPES = {b"\\": rb"\\", b"\n": rb"\n", b"\r": rb"\r"}  # as sha256sum writes them
 
@@ -136,7 +136,7 @@ def _last_line(body: bytes) -> bytes:
 
 def _sums(files: Mapping[str, Record], manifest: bytes) -> bytes:
     digests = {name: record.outputs[name] for name, record in files.items()}
-    digests = {name: digest for name, digest in digests.items() if digest != UNKNOWN}
+    digests = {name: digest for name, digest in digests.items() if _DIGEST.fullmatch(digest)}
     return b"".join(_sum_lines(digests | {MANIFEST: _sha256(manifest)}))
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from _appkit.batches.records import Record, without_paths
-from _appkit.batches.released import UNKNOWN
 from _appkit.batches.stamps import hash_existing
 from _appkit.errors import EXPECTED, InputError
 from _appkit.tree import walk
@@ -14,6 +13,8 @@ from mri.study.holdings import peek
 from mri.study.manifest import INDEXES, MANIFEST, SET_APART, SUMS
 from mri.study.mirror import Mirror
 from mri.study.planning import is_stored
+
+_DAMAGED = "damaged"  # in place of a SHA-256, until a copy that passes its checksums is there
 
 
 def unlisted_files(mirror: Mirror, records: dict[str, Record]) -> list[str]:
@@ -42,18 +43,19 @@ def seal(root: Path, records: dict[str, Record], unlisted: list[str]) -> None:
 def _described(root: Path, record: Record) -> Record:
     """A file that fails the hash or the checksums that it has is not given a new hash."""
     name, path = record.target, root / record.target
-    found = hash_existing(root, [name]).get(name, UNKNOWN)
-    digest = record.outputs.get(name, found)
+    found = hash_existing(root, [name]).get(name, _DAMAGED)
+    known = record.outputs.get(name, _DAMAGED)
+    digest = found if known == _DAMAGED else known
     source, fields = name, {}
     try:
         if is_stored(path):
             source = os.path.relpath(path.parent / peek(path).name, root)
             fields = storing.describe_archive(path) if found == digest else {}
-        elif found == digest:
+        elif found == digest != _DAMAGED:
             source = SUMS if name == SUMS + SET_APART else name
             fields = storing.describe_copy(path)
     except EXPECTED:
-        digest = record.outputs.get(name, UNKNOWN)
+        digest = known
     return Record(name, source, {name: digest}, fields=without_paths(fields))
 
 

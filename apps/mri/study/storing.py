@@ -1,6 +1,5 @@
 """Storing one scan, folder of DICOM files or other file, and recognising one that is stored."""
 
-import filecmp
 import os
 import shutil
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from typing import Any
 
 import mri
 from _appkit.batches.rule import REMEDY
+from _appkit.batches.stamps import sha256
 from _appkit.errors import EXPECTED, InputError
 from _appkit.jobs import Outcome
 from _appkit.outputs import atomic_output
@@ -138,7 +138,7 @@ def copy(source: Path, target: Path, *, mtime_ns: int | None = None) -> Outcome:
 
 
 def adopt_copy(source: Path, target: Path) -> Outcome | None:
-    return Outcome("", describe_copy(target)) if filecmp.cmp(source, target, False) else None
+    return Outcome("", describe_copy(target)) if sha256(source) == sha256(target) else None
 
 
 def describe_copy(path: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """mri-inspect over folders: is an archived study whole, and is it all of another folder?"""
 
-import filecmp
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import mri
+from _appkit.batches.stamps import sha256
 from _appkit.errors import EXPECTED, InputError
 from _appkit.jobs import Job, Outcome
 from _appkit.tree import walk_folders
@@ -151,7 +151,7 @@ def _verify_copy(
         raise InputError(f"{source} is missing from {against.parent}")
     if (
         against
-        and not filecmp.cmp(source, against, shallow=False)
+        and sha256(source) != sha256(against)
         and not (with_markers and against.read_bytes() == ignoring_markers(source))
     ):
         raise InputError(f"{against} differs from its copy, {source}")

@@ -59,14 +59,27 @@ def test_it_gains_a_manifest_without_being_coded_again(command, journal):
     assert not named(run(cli.compress, *command.split()), "done")
 
 
-@pytest.mark.parametrize("command", ["archived", "study -o archived --lossy"])
-def test_what_its_journal_knows_to_be_damaged_gets_no_hash(command):
+def test_what_its_journal_knows_to_be_damaged_gets_no_hash():
     unpack()
     Path("archived/sub-01/sub-01_dwi.bval").write_text("0 2000\n")
-    assert "dwi.bval" in invoke(cli.compress, "archived", "-o", "new", exit_code=1).stderr
-    assert named(run(cli.compress, *command.split(), exit_code=1), "failed") == {"sub-01_dwi.bval"}
+    for out in ("archived", "new"):
+        assert "dwi.bval" in invoke(cli.compress, "archived", "-o", out, exit_code=1).stderr
+    lines = run(cli.compress, "study", "-o", "archived", "--lossy", exit_code=1)
+    assert named(lines, "failed") == {"sub-01_dwi.bval"}
     assert "bval" not in Path("archived/SHA256SUMS").read_text()
     assert named(run(cli.inspect, "archived", exit_code=1), "failed") == {"sub-01_dwi.bval"}
+
+
+def test_a_damaged_archive_gets_no_hash_until_a_good_copy_is_back():
+    unpack(journal=False)
+    archive = Path("archived/sub-01/anat/sub-01_T1w.tkr")
+    good = archive.read_bytes()
+    archive.write_bytes(good[:99] + bytes([good[99] ^ 1]) + good[100:])
+    assert named(run(cli.compress, "archived", exit_code=1), "failed") == {archive.name}
+    assert archive.name not in Path("archived/SHA256SUMS").read_text()
+    archive.write_bytes(good)
+    run(cli.compress, "archived")
+    run(cli.inspect, "archived")
 
 
 def test_the_new_default_leaves_its_lossy_archives_and_what_it_set_aside():

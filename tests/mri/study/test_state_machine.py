@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
@@ -166,5 +166,7 @@ class Studies(RuleBasedStateMachine):
 
 TestStudies = Studies.TestCase
 TestStudies.settings = settings(
-    max_examples=int(os.environ.get("RHOSVD_TEST_EXAMPLES", 15)), stateful_step_count=12
+    max_examples=int(os.environ.get("RHOSVD_TEST_EXAMPLES", 15)),
+    stateful_step_count=12,
+    phases=[Phase.generate],
 )

@@ -44,7 +44,10 @@ def times(folder):
 
 
 def _unpacked(content):
-    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    try:
+        return gzip.decompress(content)
+    except (OSError, EOFError):
+        return content
 
 
 def write_dicom(path, number):
