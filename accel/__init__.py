@@ -8,6 +8,8 @@ from accel.exports import lazy_exports
 
 if TYPE_CHECKING:
     from accel.hosvd.decompose import rhosvd
+    from accel.recovery.completion import complete
+    from accel.recovery.sensing import Tubal, recover
     from accel.streaming.incremental import IncrementalTucker
     from accel.tucker import Tucker
 
@@ -16,11 +18,20 @@ __all__ = [
     "Device",
     "DeviceError",
     "IncrementalTucker",
+    "Tubal",
     "Tucker",
+    "complete",
     "open_device",
+    "recover",
     "rhosvd",
 ]
 
 __getattr__, __dir__ = lazy_exports(
-    __name__, rhosvd="hosvd.decompose", IncrementalTucker="streaming.incremental", Tucker="tucker"
+    __name__,
+    rhosvd="hosvd.decompose",
+    complete="recovery.completion",
+    recover="recovery.sensing",
+    Tubal="recovery.sensing",
+    IncrementalTucker="streaming.incremental",
+    Tucker="tucker",
 )

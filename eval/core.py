@@ -1,6 +1,6 @@
 """The decomposition's speed and error, beside TensorLy, pyttb and a Gram-matrix HOSVD.
 
-python eval/core.py --out results [--parts speed,error] [SCAN.nii.gz | CLIP.mp4 ...]
+python eval/core.py --out results [--parts speed,error,refine] [SCAN.nii.gz | CLIP.mp4 ...]
 """
 
 import argparse
@@ -67,13 +67,16 @@ def methods(x: Array) -> dict[str, Callable[[], Any]]:
     return chosen
 
 
+def timed(run: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return run(), time.perf_counter() - start
+
+
 def median_seconds(run: Callable[[], Any]) -> float:
     """Over at least three runs and half a second."""
     times: list[float] = []
     while len(times) < 3 or sum(times) < 0.5:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+        times.append(timed(run)[1])
     return float(np.median(times))
 
 
@@ -133,6 +136,28 @@ def error_rows(paths: list[Path], side: int) -> Iterator[dict[str, Any]]:
         }
 
 
+def refinement_rows(paths: list[Path]) -> Iterator[dict[str, Any]]:
+    """TensorLy is timed at its defaults, and then taken on until it has converged."""
+    from tensorly.decomposition import tucker
+
+    for path in paths:
+        x = np.ascontiguousarray(read_tensor(path), np.float32)
+        ranks = ranks_for(x)
+        refined = partial(accel.rhosvd, x, ranks, refine=True)
+        seconds = median_seconds(refined)
+        theirs, their_seconds = timed(partial(tucker, x, ranks))
+        converged = relative_error(x, *tucker(x, ranks, init=theirs, tol=0, n_iter_max=15))
+        yield {
+            "tensor": path.name,
+            "entries": x.size,
+            "ms": 1e3 * seconds,
+            "TensorLy's time / ours": their_seconds / seconds,
+            "TensorLy's converged error": converged,
+            "refined, over that": f"{relative_error(x, *refined()) / converged:.5f}",
+            "unrefined": accel.rhosvd(x, ranks).error / converged,
+        }
+
+
 def plot(labels: list[str], values: list[float], axis_label: str, path: Path) -> None:
     figure = new_figure(8, 1 + 0.3 * len(labels))
     axes = figure.subplots()
@@ -146,7 +171,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, help="real scans and clips")
     parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--parts", default="speed,error")
+    parser.add_argument("--parts", default="speed,error,refine")
     parser.add_argument("--shapes", help="for speed, such as 64x64x64,256x256x256")
     parser.add_argument("--side", type=int, default=256, help="of the synthetic tensors for error")
     options = parser.parse_args()
@@ -158,6 +183,8 @@ def main() -> None:
         labels = [f"{row['method']}, {row['shape']}" for row in peers]
         ratios = [row["time / ours"] for row in peers]
         plot(labels, ratios, "time over rhosvd's", options.out / "core_speed.png")
+    if "refine" in options.parts and options.paths:
+        write_table(list(refinement_rows(options.paths)), options.out / "core_refine.tsv")
     if "error" in options.parts:
         rows = list(error_rows(options.paths, options.side))
         write_table(rows, options.out / "core_error.tsv")

@@ -4,11 +4,11 @@ A C-ordered tensor seen from one mode is a (before, length, after) array. No ope
 copies or transposes more than one block of it at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any
 
-from accel.engines.protocol import Tensor, Traits, resized
+from accel.engines.protocol import Engine, Tensor, resized
 
 SUM_LENGTH = 1024  # terms that are added in the working type
 
@@ -26,11 +26,10 @@ def multiply_mode(tensor: Tensor, factor: Tensor, mode: int) -> Tensor:
     return product.reshape(resized(tensor.shape, mode, factor.shape[1]))
 
 
-class ArrayEngine:
+class ArrayEngine(Engine):
     """The volume-sized operations of an engine whose tensors are arrays of the library `xp`."""
 
     xp: Any
-    traits: Traits
     block_elements: int  # the most that one temporary should hold
 
     def mode_product(self, tensor: Tensor, factor: Tensor, mode: int) -> Tensor:
@@ -49,6 +48,18 @@ class ArrayEngine:
         blocks = self._residual_blocks(tensor, reduced, factor, mode)
         return sum(self.squared_norm(block) for block in blocks)
 
+    def empty(self, shape: tuple[int, ...]) -> Tensor:
+        raise NotImplementedError
+
+    def upload_sparse(self, matrix: Any) -> Any:
+        """A sparse matrix that `@` multiplies with this engine's vectors, on either side."""
+        raise NotImplementedError
+
+    def for_each(self, work: Callable[[slice], None], spans: list[slice]) -> None:
+        """Do independent pieces of work, in any order."""
+        for span in spans:
+            work(span)
+
     def row_energies(self, matrix: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -65,13 +76,18 @@ class ArrayEngine:
     def _blocks(self, view: Tensor, each: int) -> Iterator[tuple[slice, ...]]:
         """Boxes of whole fibres of a (before, length, after) view, counting `each` for a fibre."""
         before, _, after = view.shape
-        for rows in self._spans(before, each * after):
-            for columns in self._spans(after, each):
+        for rows in self.spans(before, each * after):
+            for columns in self.spans(after, each):
                 yield rows, slice(None), columns
 
-    def _spans(self, count: int, elements_each: int) -> list[slice]:
+    def spans(self, count: int, elements_each: int) -> list[slice]:
         step = max(1, self.block_elements // elements_each)
         return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def unfolded_along(tensor: Tensor, mode: int) -> Tensor:
+    """A matrix with the mode's fibres as its columns."""
+    return unfolded(around(tensor, mode))
 
 
 def unfolded(block: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from accel.cores import core_count
 from accel.engines.arrays import ArrayEngine, around, unfolded
 from accel.engines.device import Device
 from accel.engines.protocol import Traits, resized
@@ -15,6 +16,7 @@ from accel.linalg import gram_eigenvectors, orthonormal_columns
 
 Array = NDArray[Any]
 
+_MOST_THREADS = 4  # about as many as it takes to use the memory's bandwidth
 _THIN_SLICE = 8  # with fewer columns, as of colours, slices multiply faster joined than one by one
 
 
@@ -30,6 +32,20 @@ class NumpyEngine(ArrayEngine):
     def upload(self, array: Any) -> Array:
         return np.asarray(array, dtype=self.traits.dtype, order="C")
 
+    def upload_sparse(self, matrix: Any) -> Any:
+        # SciPy's other formats would convert or transpose themselves for every product.
+        return matrix if matrix.format in ("csr", "csc", "coo") else matrix.tocsr()
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        return np.empty(shape, self.traits.dtype)
+
+    def for_each(self, work: Callable[[slice], None], spans: list[slice]) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # 10 ms, which a decomposition is spared
+
+        # BLAS gives a stack of small products a single thread.
+        with ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool:
+            list(pool.map(work, spans))
+
     def download(self, tensor: Array) -> Array:
         return tensor
 
@@ -39,7 +55,7 @@ class NumpyEngine(ArrayEngine):
         if before == 1 or not 1 < after < _THIN_SLICE:
             return super().mode_product(tensor, factor, mode)
         product = np.empty((before, factor.shape[1], after), tensor.dtype)
-        for part in self._spans(before, length * after):
+        for part in self.spans(before, length * after):
             rows = view[part].swapaxes(1, 2).reshape(-1, length) @ factor
             product[part] = rows.reshape(-1, after, factor.shape[1]).swapaxes(1, 2)
         return product.reshape(resized(tensor.shape, mode, factor.shape[1]))

@@ -54,6 +54,12 @@ class TorchEngine(ArrayEngine):
     def upload(self, array: Any) -> torch.Tensor:
         return as_torch(array).to(self.place).to(self.dtype).contiguous()  # sent in its stored type
 
+    def upload_sparse(self, matrix: torch.Tensor) -> torch.Tensor:
+        return matrix.to(self.dtype)
+
+    def empty(self, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.empty(shape, dtype=self.dtype, device=self.place)
+
     def download(self, tensor: torch.Tensor) -> NDArray[Any]:
         return as_numpy(tensor)
 
@@ -99,7 +105,7 @@ class TorchDevice(Device):
 
     def holding(self, x: torch.Tensor) -> "TorchDevice":
         """This device, for work on `x`, which needs no room if it can be used as it is."""
-        is_ready = x.device == self.place and x.is_contiguous()
+        is_ready = x.device == self.place and x.layout == torch.strided and x.is_contiguous()
         return TorchDevice(self.place, self.max_elements, x if is_ready else None)
 
     @contextmanager

@@ -30,8 +30,7 @@ class Traits:
 
 
 class Engine(Protocol):
-    @property
-    def traits(self) -> Traits: ...
+    traits: Traits
 
     def upload(self, array: Any) -> Tensor:
         """Take an array of any type and any strides."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from accel.checks import checked_ranks, core_shape, finite_peak
-from accel.engines.arrays import multiply_mode
+from accel.engines.arrays import multiply_mode, unfolded_along
 from accel.hosvd.decompose import rhosvd
 from accel.inputs import host_array
 
@@ -95,8 +95,10 @@ class IncrementalTucker:
 
         core, factors = self.core * sqrt(fading), []
         for mode, old in enumerate(self.factors):
-            known = old @ _compressed(_unfold(core, mode))
-            factor = _leading_vectors(np.hstack([known, _unfold(fresh, mode)]), self.ranks[mode])
+            known = old @ _compressed(unfolded_along(core, mode))
+            factor = _leading_vectors(
+                np.hstack([known, unfolded_along(fresh, mode)]), self.ranks[mode]
+            )
             core = multiply_mode(core, old.T @ factor, mode)
             fresh = multiply_mode(fresh, factor, mode)
             factors.append(factor)
@@ -144,10 +146,6 @@ def _real(values: ArrayLike, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     return array
-
-
-def _unfold(tensor: Array, mode: int) -> Array:
-    return tensor.swapaxes(0, mode).reshape(tensor.shape[mode], -1)
 
 
 def _compressed(matrix: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Low-rank tensors from incomplete data: missing entries, or linear measurements."""

@@ -1,0 +1,110 @@
+"""`accel.complete`: a Tucker model of a tensor with missing entries."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from accel.checks import check_shape, checked_ranks, core_shape, is_count
+from accel.devices import Device
+from accel.errors import ConvergenceWarning
+from accel.hosvd.decompose import rhosvd
+from accel.hosvd.truncation import Ranks
+from accel.inputs import admit, unscaled, with_nans
+from accel.recovery.entries import Array, Entries
+from accel.recovery.fitting import fit
+from accel.tucker import Tucker, assemble
+
+
+def complete(
+    x: Any,
+    /,
+    ranks: int | Iterable[int | None],
+    *,
+    max_steps: int = 2000,
+    seed: int | np.random.Generator | None = 0,
+    device: str | Device | None = None,
+) -> Tucker:
+    """Fit a Tucker model to the entries that are present; its `to_tensor()` predicts the rest.
+
+    Args:
+        x: A real or complex tensor whose missing entries are NaN or masked. It is not changed.
+        ranks: The core's length along each axis, or one number for all. None keeps an axis as it
+            is, so that each of its slices has a core of its own.
+        max_steps: A `ConvergenceWarning` says if these passes over the tensor were too few.
+        seed: The same seed gives the same result; None draws a fresh one.
+        device: "cpu" or a GPU. By default, where `x` is.
+
+    Returns:
+        `(core, factors)`, whose `.error` is the relative error on the entries that are present.
+
+    Raises:
+        ValueError: There are fewer entries than the model has unknowns, or a slice has none.
+    """
+    x = with_nans(x)
+    check_shape(x.shape)
+    wanted = checked_ranks(ranks, x.shape)
+    if not is_count(max_steps):
+        raise ValueError(f"max_steps must be a whole number from 1, not {max_steps}")
+    sizes, given = core_shape(wanted, x.shape), admit(x, device)
+    # Each pass ends with the mode that grows most, so that all before it is small.
+    last = min(reversed(range(x.ndim)), key=lambda mode: sizes[mode] / x.shape[mode])
+    axes = [*(axis for axis in range(x.ndim) if axis != last), last]
+    unknowns = _unknowns(x.shape, sizes)
+
+    with given.array_engine("completion") as engine, np.errstate(all="ignore"):
+        entries = Entries(engine, engine.xp.moveaxis(engine.upload(given.source), last, -1))
+        if entries.density == 1:
+            return rhosvd(x, wanted, refine=True, seed=seed, device=device)
+        counts = [entries.counts[axes.index(axis)] for axis in range(x.ndim)]
+        _check_counts(counts, wanted, sizes, unknowns)
+        if not entries.energy:
+            return rhosvd(given.returned(np.zeros(x.shape, given.dtype)), wanted, device=device)
+        start = entries.first_model([wanted[axis] for axis in axes], np.random.default_rng(seed))
+        model, lost, has_converged = fit(entries, start, unknowns, max_steps)
+    error = sqrt(lost / entries.energy)
+    if not has_converged:
+        message = (
+            f"completion had not converged after {max_steps} steps, at an error of {error:.3g}; "
+            "lower the ranks, or raise max_steps"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    parts = [np.moveaxis(model.core, -1, last).copy(), *model.factors.values()]
+    core, *factors = map(given.returned, unscaled(parts, entries.exponent))
+    modes = [axes[mode] for mode in model.factors]
+    return assemble(core, dict(zip(modes, factors, strict=True)), error)
+
+
+def _unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
+    """The model's degrees of freedom. A rank above the product of the others adds none."""
+    useful = [min(size, prod(sizes) // size) for size in sizes]
+    return prod(useful) + sum(r * (length - r) for r, length in zip(useful, shape, strict=True))
+
+
+def _check_counts(counts: list[Array], ranks: Ranks, sizes: Sequence[int], unknowns: int) -> None:
+    """`counts` has, for each axis, how many entries each slice has."""
+    if (present := int(counts[0].sum())) < unknowns:
+        raise ValueError(
+            f"too few entries: {present} are present, and ranks {tuple(ranks)} have {unknowns} "
+            "unknowns; lower the ranks"
+        )
+    for axis, found in enumerate(counts):
+        if not found.all():
+            raise ValueError(
+                f"every entry is missing in {_slices(found == 0, axis)}, so nothing can be said "
+                "of it; leave out such slices"
+            )
+    for axis, (found, size) in enumerate(zip(counts, sizes, strict=True)):
+        if (found < (needed := min(size, prod(sizes) // size))).any():
+            message = (
+                f"too few entries in {_slices(found < needed, axis)}: with fewer than {needed}, "
+                "the rest of a slice is a guess; lower the ranks"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _slices(chosen: Array, axis: int) -> str:
+    first, *others = np.flatnonzero(chosen)
+    return f"slice {first} of axis {axis}" + (f" (and {len(others)} more)" if others else "")

@@ -1,0 +1,108 @@
+"""The entries of a tensor that are present, and the passes that completion makes over them.
+
+They are held densely on the engine, beside weights of 0 and 1: masked matrix products outrun
+gathering single entries until nearly all are missing. Models are small, and stay on the host.
+"""
+
+from math import frexp, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accel.checks import finite_peak
+from accel.engines.arrays import ArrayEngine
+from accel.engines.protocol import on_host
+from accel.hosvd.panels import load
+from accel.hosvd.ranges import Reduction
+from accel.hosvd.truncation import Decomposition, Ranks, truncate
+from accel.storage import scaled
+
+Array = NDArray[Any]
+
+_LONGEST_PAIRED = 512  # a longer mode's start comes from a sketch
+_FEWEST_ROWS = 32  # in a block; fewer, and its products no longer run at matrix speed
+
+
+class Model(NamedTuple):
+    core: Array
+    factors: dict[int, Array]  # by mode; a mode that is kept has none
+
+
+class Entries:
+    """A tensor, with NaN for what is missing, over 2**exponent. Its last mode needs a factor."""
+
+    def __init__(self, engine: ArrayEngine, tensor: Any) -> None:
+        self.engine, self.shape = engine, tuple(tensor.shape)
+        is_present = ~engine.xp.isnan(tensor)
+        self.weights = engine.upload(is_present)
+        values = engine.upload(engine.xp.where(is_present, tensor, 0))
+        self.exponent = frexp(finite_peak(values, remedy="mark missing ones with NaN"))[1]
+        self.values = scaled(values, -self.exponent)
+        self.energy = float(engine.squared_norm(self.values))
+        # For each mode, how many are present in each slice.
+        self.counts = [self._slice_sums(is_present, mode) for mode in range(len(self.shape))]
+        self.count = int(self.counts[0].sum())
+        self.density = self.count / prod(self.shape)
+
+    def _slice_sums(self, tensor: Any, mode: int) -> Array:
+        others = tuple(axis for axis in range(len(self.shape)) if axis != mode)
+        return self.engine.download(tensor.sum(others))
+
+    def first_model(self, ranks: Ranks, rng: np.random.Generator) -> Model:
+        """Each factor from the mean products of pairs of slices, where both are present.
+
+        The Gram matrix of a filled tensor would not do: the filling adds noise to its diagonal.
+        """
+        engine, mean = self.engine, (self.values.sum() / self.count).item()
+        tensor = self.values - mean
+        tensor *= self.weights
+        bases = {}
+        for mode, rank in enumerate(ranks):
+            if rank and self.shape[mode] <= min(_LONGEST_PAIRED, prod(self.shape) ** 0.5):
+                products, pairs = (
+                    engine.download(engine.contract(t, t, mode)) for t in (tensor, self.weights)
+                )
+                offsets = self._slice_sums(tensor, mode) / self.counts[mode]
+                means = np.outer(offsets + mean, np.conj(offsets + mean))
+                moments = products / (pairs + 1) + means - np.outer(offsets, offsets.conj())
+                bases[mode] = engine.eigenvectors(engine.upload(moments), rank)[1]
+        tensor /= self.density
+        tensor += mean
+        state = Decomposition(load(engine, tensor))
+        for mode, basis in bases.items():
+            state.apply(mode, Reduction(basis, *state.operand.project(basis, mode)))
+        truncate(state, ranks, range(len(ranks)), rng)
+        factors = {mode: on_host(engine, state.factors[mode]) for mode in sorted(state.factors)}
+        return Model(on_host(engine, state.operand.whole()), factors)
+
+    def misfit(self, model: Model) -> tuple[float, Model]:
+        """The squared error on the entries that are present, and half of its gradient."""
+        engine = self.engine
+        *factors, (last_mode, last) = ((m, engine.upload(f)) for m, f in model.factors.items())
+        stages = [engine.upload(model.core)]
+        for mode, factor in factors:
+            stages.append(engine.mode_product(stages[-1], factor.T, mode))
+        lost, slope, last_slope = self._last_stage(stages.pop(), last)
+        slopes = {last_mode: engine.download(last_slope)}
+        for mode, factor in reversed(factors):
+            slopes[mode] = engine.download(engine.contract(slope, stages.pop(), mode))
+            slope = engine.mode_product(slope, factor.conj(), mode)
+        return float(lost), Model(engine.download(slope), slopes)
+
+    def _last_stage(self, stage: Any, factor: Any) -> tuple[Any, Any, Any]:
+        """The squared error and the slopes of both arguments, a block in the cache at a time."""
+        engine, (length, rank) = self.engine, factor.shape
+        rows = stage.reshape(-1, rank)
+        values, weights = self.values.reshape(-1, length), self.weights.reshape(-1, length)
+        spreading, gathering = engine.upload(factor.T), factor.conj()
+        lost, row_slopes, factor_slope = 0, engine.empty(rows.shape), 0
+        step = max(_FEWEST_ROWS, engine.block_elements // 8 // length)
+        for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+            residual = rows[block] @ spreading
+            residual -= values[block]
+            residual *= weights[block]
+            lost += engine.squared_norm(residual)
+            row_slopes[block] = residual @ gathering
+            factor_slope += engine.contract(residual, rows[block], 1)
+        return lost, row_slopes.reshape(stage.shape), factor_slope

@@ -1,0 +1,127 @@
+"""A Tucker model of the entries that are present, by rounds of quasi-Newton steps.
+
+Plain least squares would fit noise wherever entries are scarce, and go astray between them. So each
+round draws the core towards zero as a Wiener filter would, taking the misfit for noise and the
+model's own spectra for the signal. That pull fades as the misfit does, so data of the given ranks
+are fitted exactly.
+"""
+
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+
+from accel.engines.arrays import multiply_mode, unfolded_along
+from accel.linalg import gram_eigenvectors, widened
+from accel.recovery.descent import Vector, descend, inner
+from accel.recovery.entries import Array, Entries, Model
+
+_ROUND_STEPS = 6
+# The noise that a round allows for falls threefold at most, until the misfit is far below it. Any
+# faster, and spare ranks keep whatever they had put among the missing entries.
+_FADING, _FAR_BELOW = 3, 300
+_ENTRY_PULL = 0.5  # on a core entry for its own weakness, beside 1 for each of its modes'
+_CHANCE_GAIN = 0.05  # the last round gains under this share of what fitting noise gains anyway
+_LEAST_GAIN = 1e-4  # or under this share of the cost
+_EXACT_ROUNDOFFS, _EXACT = 8, 1e-10  # an error under either is none
+
+
+def fit(entries: Entries, model: Model, unknowns: int, max_steps: int) -> tuple[Model, float, bool]:
+    """The model with orthonormal factors, its squared error, and whether it has converged."""
+    missing = 1 - entries.density
+    enough = max(_CHANCE_GAIN * missing * unknowns / entries.count, _LEAST_GAIN)
+    exact = max(_EXACT_ROUNDOFFS * entries.engine.traits.roundoff, _EXACT) ** 2 * entries.energy
+    lost, allowed, has_converged = entries.misfit(model)[0], 0.0, False
+    for done in range(0, max_steps, _ROUND_STEPS):
+        allowed = max(lost, exact, min(allowed / _FADING, _FAR_BELOW * lost))
+        noise = missing * allowed / max(entries.count - unknowns, entries.count / 10)
+        current = _Round(entries, model, noise)
+        steps = descend(current.cost, current.origin)
+        path = list(islice(steps, 1 + min(_ROUND_STEPS, max_steps - done)))
+        (before, _), (after, point) = path[0], path[-1]
+        model, lost = current.model_at(point), current.misfits[after]
+        has_settled = before - after < enough * before and allowed < 2 * lost
+        if has_converged := lost <= exact or has_settled:
+            break
+    return _normalised(model)[0], lost, has_converged
+
+
+class _Round:
+    """The cost around a model, in coordinates in which its curvature is about 1.
+
+    Factors move only at right angles to themselves, since the core can make up the rest.
+    """
+
+    def __init__(self, entries: Entries, model: Model, noise: float) -> None:
+        self.entries, (self.start, spectra) = entries, _normalised(model)
+        core, density = self.start.core, np.asarray(entries.density)
+        real = core.real.dtype
+        self.misfits: dict[float, float] = {}  # by the cost that each is part of
+        self.damping = {mode: noise * len(factor) for mode, factor in self.start.factors.items()}
+
+        # Each direction's energy, no less than what noise would give it.
+        strengths = [
+            _along(spectrum + self.damping.get(mode, noise) / density, mode, core.ndim)
+            for mode, spectrum in enumerate(spectra)
+        ]
+        energy = float(strengths[0].sum())
+        expected = energy * reduce(np.multiply, (each / each.sum() for each in strengths))
+        pull = _ENTRY_PULL * noise / (expected + abs(core) ** 2)
+        pull += sum(damping / strengths[mode] for mode, damping in self.damping.items())
+        self.pull = pull.astype(real)
+
+        curvatures, shares = [], [counts / counts.mean() for counts in entries.counts]
+        for mode, spectrum in enumerate(spectra):
+            if mode in self.damping:
+                curvatures.append(
+                    np.outer(shares[mode], spectrum) * entries.density + self.damping[mode]
+                )
+            else:
+                density = density * _along(shares[mode], mode, core.ndim)
+        self.scales = [(each**-0.5).astype(real) for each in (density + pull, *curvatures)]
+        self.origin = np.zeros(sum(scale.size for scale in self.scales), core.dtype)
+
+    def model_at(self, point: Vector) -> Model:
+        pieces = np.split(point, np.cumsum([scale.size for scale in self.scales[:-1]]))
+        core_step, *steps = (
+            p.reshape(s.shape) * s for p, s in zip(pieces, self.scales, strict=True)
+        )
+        pairs = zip(self.start.factors.items(), steps, strict=True)
+        factors = {mode: factor + _outside(factor, step) for (mode, factor), step in pairs}
+        return Model(self.start.core + core_step, factors)
+
+    def cost(self, point: Vector) -> tuple[float, Vector]:
+        model = self.model_at(point)
+        misfit, slope = self.entries.misfit(model)
+        pulled = self.pull * model.core
+        value, slopes = misfit + inner(model.core, pulled), [slope.core + pulled]
+        for mode, factor in self.start.factors.items():
+            moved = model.factors[mode] - factor
+            value += self.damping[mode] * inner(moved, moved)
+            slopes.append(_outside(factor, slope.factors[mode]) + self.damping[mode] * moved)
+        self.misfits[value] = misfit
+        pairs = zip(slopes, self.scales, strict=True)
+        return value, np.concatenate([(slope * scale).ravel() for slope, scale in pairs])
+
+
+def _outside(basis: Array, matrix: Array) -> Array:
+    return matrix - basis @ (basis.conj().T @ matrix)
+
+
+def _along(vector: Array, mode: int, modes: int) -> Array:
+    return vector.reshape(-1, *[1] * (modes - 1 - mode))
+
+
+def _normalised(model: Model) -> tuple[Model, list[Array]]:
+    """The same tensor as its HOSVD, and for each mode the energy of each slice of that core."""
+    core, factors, dtype = widened(model.core), {}, model.core.dtype
+    for mode, factor in model.factors.items():
+        factors[mode], triangle = np.linalg.qr(widened(factor))
+        core = multiply_mode(core, triangle.T, mode)
+    for mode, factor in factors.items():
+        rows = unfolded_along(core, mode)
+        rotation = gram_eigenvectors(rows @ rows.conj().T)[1]
+        core, factors[mode] = multiply_mode(core, rotation.conj(), mode), factor @ rotation
+    energies = abs(core) ** 2
+    spectra = [unfolded_along(energies, mode).sum(1) for mode in range(core.ndim)]
+    return Model(core.astype(dtype), {m: f.astype(dtype) for m, f in factors.items()}), spectra
