@@ -110,6 +110,20 @@ def test_a_scout_that_cannot_afford_it_all_still_gives_true_frames(
     assert_same(scouted, decode_plainly(path, 25), structure)
 
 
+@pytest.mark.parametrize(
+    ("structure", "suffix"), [f for f in FORMS if f[1] in ("mp4", "mov", "mkv", "avi", "webm")]
+)
+def test_a_lost_picture_is_reported_from_any_start_before_it(tmp_path, structure, suffix):
+    rng = Random(structure + suffix)
+    path = record(tmp_path / f"a.{suffix}", structure)
+    data, (position, size) = bytearray(path.read_bytes()), packet_spans(path)[rng.randrange(20, 36)]
+    data[position : position + size] = bytes(size)
+    path.write_bytes(data)
+    for start in (0, rng.uniform(0.1, 0.6)):
+        with pytest.raises(ValueError, match="truncated or damaged after frame"):
+            read(path, start=start)
+
+
 def times_of(path, **timing):
     return [frame.seconds for frame in read(path, **timing)]
 
@@ -216,21 +230,22 @@ def test_a_joined_file_of_another_programme_is_not_dropped_in_silence(tmp_path, 
     ],
 )
 def test_metadata_that_spoils_no_picture_is_not_damage(tmp_path, name, structure, edit):
-    noted, clean = record(tmp_path / name, structure, edit=edit), tmp_path / f"clean {name}"
-    np.testing.assert_array_equal(lumas(read(noted)), lumas(read(record(clean, structure))))
+    frames = read(path := record(tmp_path / name, structure, edit=edit))
+    assert len(frames) == 40
+    assert_same(frames, decode_plainly(path, 25), name)
 
 
-def test_headers_that_changed_before_the_start_are_applied(tmp_path):
-    def headers_once(packet):
-        data = bytes(packet)
-        return [like(packet, data[data.index(b"\0\0\x01\x65") :]) if packet.pts else packet]
-
-    def edit(packet):
-        return headers_once(packet) if packet.is_keyframe else [packet]
+def test_headers_that_changed_before_the_start_are_applied(tmp_path, monkeypatch):
+    def edit(packet):  # so that only the first key frame has them
+        if not packet.is_keyframe or packet.pts == 0:
+            return [packet]
+        return [like(packet, bytes(packet)[bytes(packet).index(b"\0\0\x01\x65") :])]
 
     parts = [record(tmp_path / f"{w}.h264", "h264 low delay", width=w, edit=edit) for w in (64, 80)]
+    expected = lumas(read(parts[1])[25:])
+    monkeypatch.delattr(files, "play")  # which decodes from the beginning
     part = read(join(tmp_path / "a.h264", *parts), start=2.6)
-    np.testing.assert_array_equal(lumas(part), lumas(read(parts[1])[25:]))
+    np.testing.assert_array_equal(lumas(part), expected)
 
 
 def test_numbers_do_not_depend_on_the_start_where_damage_is_skipped(tmp_path):

@@ -31,6 +31,7 @@ _RESERVED_UNIT = 41  # a type of H.265 unit that decoders pass over
 class Kind(Enum):
     NOTES = auto()  # only headers or metadata, which belong to the next picture
     FILLER = auto()  # no picture, though the decoder may need it
+    RUINED = auto()  # not even a header, which the decoder would pass over in silence
     CLOSED = auto()  # a key frame
     OPEN = auto()  # a key frame that is shown after the run of LEADING pictures that follows it
     LEADING = auto()  # a B-frame or the like
@@ -129,7 +130,7 @@ def _is_useful_note(payload: bytes) -> bool:
 
 def _mpeg2(packet: Packet) -> Content:
     if (header := _MPEG2_PICTURE.search(data := memoryview(packet))) is None:
-        return Content(Kind.FILLER)
+        return Content(Kind.FILLER if _START_CODE.search(data) else Kind.RUINED)
     kind = _by_type(packet, "?IPB????"[header[1][0] >> 3 & 7])
     return Content(kind, data[:4] == b"\x00\x00\x01\xb3")
 

@@ -157,6 +157,6 @@ def _first_picture(video: Video) -> Picture:
     next(number_frames(video, pictures, Clock(video.fps)))  # or say why there is none
     first = next(again)
     lost = (first.stamp or 0) - (video.stream.start_time or 0) * video.time_base
-    if not video.habits.stamps_decoding and lost > 0.5 / video.fps:
+    if video.habits.stamps_showing and lost > 0.5 / video.fps:
         _log.warning("%s: left out %.2f s before the first key frame", video.name, lost)
     return first

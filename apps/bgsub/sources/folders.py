@@ -78,11 +78,15 @@ def _inputs(top: Path, out: Path) -> tuple[dict[Path, list[Path]], list[Path]]:
         if all(os.path.lexists(folder / name) for name in (FRAMES, OBJECTS)):
             ours.update(results_in(folder), recorded := written_in(folder))
         paths = [folder] if paths is None else [path for path in paths if path not in ours]
-        if recorded == set() and out.resolve() in folder.resolve().parents:
+        if recorded == set() and _real(out) in _real(folder).parents:
             doubtful += filter(_is_footage, paths)  # such as the overlay of a run with no record
         elif paths:
             contents[folder] = paths
     return contents, doubtful
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises at a link that loops
 
 
 def _is_still(path: Path) -> bool:

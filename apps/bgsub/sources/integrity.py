@@ -87,6 +87,10 @@ class Habits(NamedTuple):
     size: int  # bytes; 0 if unknown, as a live stream's is
     is_recording: bool  # as opposed to a live stream
 
+    @property
+    def stamps_showing(self) -> bool:
+        return not (self.is_bare or self.is_untimed or self.stamps_decoding)
+
     @classmethod
     def of(cls, container: InputContainer) -> Habits:
         name = _format(container)

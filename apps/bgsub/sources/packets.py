@@ -43,6 +43,9 @@ def read_packets(
         content = read(packet)
         if content.kind is Kind.FILLER and packet.size == 1:  # Xvid's, for a frame held back
             continue
+        if content.kind is Kind.RUINED and order:
+            video.report("a packet holds no picture")
+            continue
         has_headers |= content.has_headers or packet.has_sidedata("new_extradata")
         if content.kind is Kind.NOTES and len(notes) < MAX_NOTE_BYTES:
             notes += bytes(packet)  # since the decoder takes a packet without a picture for damage

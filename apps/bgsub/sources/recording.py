@@ -52,13 +52,12 @@ class Recorder:
     """Keeps packets until their picture is decoded. Video is kept only if it has timestamps."""
 
     def __init__(self, video: Video) -> None:
-        holder, habits = av.open(io.BytesIO(), "w", format="null"), video.habits
-        is_timed = not (habits.is_bare or habits.is_untimed or habits.stamps_decoding)
+        holder = av.open(io.BytesIO(), "w", format="null")
         sound = [track for track in video.container.streams.audio if track.codec_context][:1]
         self._index = video.stream.index
         self._tracks: dict[int, Stream] = {
             track.index: holder.add_stream_from_template(track, opaque=True)
-            for track in ([video.stream, *sound] if is_timed else sound)
+            for track in ([video.stream, *sound] if video.habits.stamps_showing else sound)
         }
         self._waiting: deque[tuple[int, Recorded]] = deque(maxlen=MAX_WAITING)
         self._order, self._stamp, self._period = 0, 0.0, 1 / video.fps

@@ -97,11 +97,13 @@ class Source(ABC):
         """Let go of the decoder, camera or connection."""
 
     def _from_start(self, frames: Iterable[Decoded]) -> Generator[Decoded]:
-        """Without those before the start, whose latest packets go to the first that is left."""
+        """Without those before the start, whose packets since a key frame go to the first left."""
         earlier: deque[Recorded] = deque(maxlen=MAX_WAITING)
         reached = 0.0
         for decoded in frames:
             if self.timing.is_early(reached := decoded.seconds):
+                if any(packet.is_entry for packet in decoded.packets):
+                    earlier.clear()
                 earlier += decoded.packets
             else:
                 yield decoded._replace(packets=(*earlier, *decoded.packets)) if earlier else decoded
