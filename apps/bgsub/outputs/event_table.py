@@ -5,11 +5,10 @@ from __future__ import annotations
 import csv
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from _appkit.errors import InputError
 from bgsub.outputs.names import EVENTS
 
 COLUMNS = (
@@ -26,34 +25,41 @@ Clip = TypeVar("Clip")
 
 
 def read_events(folder: Path) -> list[Row]:
-    """The rows of a folder's table, or none and a warning if it was changed past reading."""
-    try:
-        return read_whole(folder)
-    except InputError as error:
-        _log.warning("%s", error)
-        return []
+    """The rows that have an event's number, as they stand, with a warning of any others."""
+    rows, fault = _read(folder, lambda row: row["event"].isdecimal())
+    if fault:
+        _log.warning("%s", fault)
+    return rows
 
 
-def read_whole(folder: Path) -> list[Row]:
+def read_checked(folder: Path) -> tuple[list[Row], str | None]:
+    """The rows whose numbers can all be read, and what to say of the others."""
+    return _read(folder, _is_sound)
+
+
+def _read(folder: Path, is_usable: Callable[[Row], bool]) -> tuple[list[Row], str | None]:
     """Every row has all of COLUMNS. Those that an earlier release did not write are empty."""
     path = folder / EVENTS
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            reader = csv.DictReader(file)
-            rows = [{name: row.get(name) or "" for name in COLUMNS} for row in reader]
-            is_ours = set(_FIRST_COLUMNS) <= set(reader.fieldnames or COLUMNS)
-    except (FileNotFoundError, NotADirectoryError):  # the clip failed before its first frame
-        return []
-    except csv.Error:
-        is_ours = False
-    if is_ours:
-        rows = [row for row in rows if any(row.values())]
-        if all(_is_sound(row) for row in rows):
-            return rows
-    raise InputError(
-        f"{path} is no longer as bgsub wrote it, so its events are not listed; "
-        "delete its folder and run again"
-    )
+    if not path.is_file():  # the clip failed before its first frame
+        return [], None
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        delimiter = ";" if file.readline().startswith("event;") else ","  # as a spreadsheet saves
+        file.seek(0)
+        try:
+            rows = [_filled(row) for row in csv.DictReader(file, delimiter=delimiter)]
+        except csv.Error as error:
+            return [], f"{path}: {error}"
+    sound = [row for row in rows if row and is_usable(row)]
+    if others := sum(map(bool, rows)) - len(sound):
+        return sound, f"{path}: left out {others} of its rows, which are not as bgsub wrote them"
+    return sound, None
+
+
+def _filled(row: Row) -> Row:
+    """Empty for a blank row."""
+    cells = {name: row.get(name) or "" for name in COLUMNS}
+    cells |= {name: cells[name].replace(",", ".") for name in _FRACTIONAL}
+    return cells if any(row.values()) else {}
 
 
 def _is_sound(row: Row) -> bool:

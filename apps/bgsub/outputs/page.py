@@ -17,8 +17,7 @@ from string import Template
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from _appkit.errors import InputError
-from bgsub.outputs.event_table import Row, join_events, read_whole
+from bgsub.outputs.event_table import Row, join_events, read_checked
 from bgsub.outputs.names import CLIPS, SUMMARY, event_files
 
 _PARTS = Path(__file__).with_name("review")
@@ -52,11 +51,8 @@ def _gather(root: Path, entries: Sequence[Entry]) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
     files, clips = [], []
     for place, (entry, (camera, name)) in enumerate(zip(entries, cameras, strict=True)):
-        summary, error = _read_summary(entry.folder), entry.error
-        try:
-            rows = read_whole(entry.folder)
-        except InputError as changed:
-            rows, error = [], str(changed)
+        rows, fault = read_checked(entry.folder)
+        summary, error = _read_summary(entry.folder), entry.error or fault
         left_out.update(summary.get("left_out", {}))
         addresses = defaultdict(list)
         for number, path in event_files(entry.folder):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from bgsub.outputs.event_table import join_events, read_events
+from bgsub.outputs.event_table import join_events, read_checked, read_events
 from bgsub.outputs.names import results_in
 from bgsub.outputs.page import Entry, render_page
 from bgsub.outputs.recorder import Recorder
@@ -147,13 +147,19 @@ def test_outputs_are_as_private_as_their_source_and_all_are_listed(clip, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "is_read"),
-    [("\n", "\r\n", True), ("4.000000", "4", True), (",", ";", False), ("4.000000", "nan", False)],
+    ("edit", "starts", "is_told"),
+    [
+        (lambda text: text.replace("\n", "\r\n") + ",,,\r\n", [4, 8], False),
+        (lambda text: text.replace(",", ";").replace(".", ","), [4, 8], False),
+        (lambda text: text + "a fox\n", [4, 8], True),
+        (lambda text: text.replace("4.000000", "nan"), [8], True),
+        (lambda text: "Monday\n" + text, [], True),
+    ],
 )
-def test_a_table_saved_again_is_read_or_named(clip, tmp_path, caplog, old, new, is_read):
+def test_a_table_saved_again_is_read_or_named(clip, tmp_path, edit, starts, is_told):
     record(clip, tmp_path)
-    text = "\ufeff" + (tmp_path / "events.csv").read_text().replace(old, new)
-    (tmp_path / "events.csv").write_bytes(text.encode())
-    assert len(read_events(tmp_path)) == 2 * is_read
-    for told in (caplog.text, render_page(tmp_path, [Entry(str(clip), tmp_path)])):
-        assert ("no longer as bgsub wrote it" in told) != is_read
+    text = edit((tmp_path / "events.csv").read_text())
+    (tmp_path / "events.csv").write_bytes(text.encode("utf-8-sig"))
+    assert [float(row["start_seconds"]) for row in read_checked(tmp_path)[0]] == starts
+    page = render_page(tmp_path, [Entry(str(clip), tmp_path)])
+    assert ("not as bgsub wrote them" in page) == is_told
