@@ -6,10 +6,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from _appkit.batches import Batch
-from bgsub.ledger import checkpoint_in, has_event_clips
+from bgsub.ledger import checkpoint_in
 from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events
 from bgsub.outputs.names import EVENTS, PAGE
 from bgsub.outputs.page import Entry, render_page
@@ -19,7 +18,7 @@ from bgsub.sources.folders import counting_order
 ALL_EVENTS = "all_events.csv"
 ALL_COLUMNS = ("clip", *(name for name in COLUMNS if name != "continued"))
 
-_FORMULA = re.compile(r"\s*[=+@]|\s*-(?![0-9.]+$)|[\t\r]")
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 
 
 def write_indexes(batch: Batch, *, page: bool) -> None:
@@ -40,7 +39,7 @@ def write_indexes(batch: Batch, *, page: bool) -> None:
     left_out = sum((Counter(each.get("left_out", {})) for each in batch.results), Counter[str]())
     if left_out:
         batch.notes.append(describe_left_out(dict(left_out.most_common())))
-    page = page or any(has_event_clips(entry.folder) for entry in entries)
+    page = page or (PAGE in batch.records and (batch.root / PAGE).exists())
     if page and batch.write_index(PAGE, render_page(batch.root, entries).encode()):
         batch.notes.append(f"review them in {batch.root / PAGE}")
 
@@ -56,18 +55,17 @@ def _joined(parts: list[tuple[Entry, Row]]) -> Row:
     (entry, first), *later = parts
     row = first | {"clip": entry.source}
     frames, seconds = 0, 0.0
-    with suppress(ValueError):  # a row that the user has changed
-        for (before, _), (_, part) in zip(parts, later, strict=False):
-            if (end := checkpoint_in(before.folder)) is None:
-                break
-            frames, seconds = frames + end.last_frame, seconds + end.last_seconds + 1 / end.fps
-            row["end_frame"] = str(frames + int(part["end_frame"]))
-            row["end_seconds"] = f"{seconds + float(part['end_seconds']):.6f}"
-            row["tracks"] = str(int(row["tracks"]) + int(part["tracks"]))
-            row["importance"] = f"{float(row['importance']) + float(part['importance']):.3f}"
-            if int(part["peak_area"]) > int(row["peak_area"]):
-                row["peak_frame"] = str(frames + int(part["peak_frame"]))
-                row["peak_area"] = part["peak_area"]
+    for (before, _), (_, part) in zip(parts, later, strict=False):
+        if (end := checkpoint_in(before.folder)) is None:
+            break
+        frames, seconds = frames + end.last_frame, seconds + end.last_seconds + 1 / end.fps
+        row["end_frame"] = str(frames + int(part["end_frame"]))
+        row["end_seconds"] = f"{seconds + float(part['end_seconds']):.6f}"
+        row["tracks"] = str(int(row["tracks"] or 0) + int(part["tracks"] or 0))
+        row["importance"] = f"{sum(float(r['importance'] or 0) for r in (row, part)):.3f}"
+        if int(part["peak_area"]) > int(row["peak_area"]):
+            row["peak_frame"] = str(frames + int(part["peak_frame"]))
+            row["peak_area"] = part["peak_area"]
     return row
 
 

@@ -26,7 +26,7 @@ from _appkit.batches.stamps import (
 from _appkit.outputs import STATE_FOLDER
 from bgsub.checkpoints import Checkpoint, Start
 from bgsub.destination import Destination, journal_of, record_in
-from bgsub.outputs.names import CLIPS, SUMMARY, mask_name, results_in
+from bgsub.outputs.names import CLIPS, PAGE, SUMMARY, mask_name, results_in
 from bgsub.recipe import Recipe
 from bgsub.sources.folders import counting_order
 from bgsub.sources.names import STILL_SUFFIXES
@@ -52,7 +52,7 @@ class Ledger:
         self._files, self._destination, self._folder = files, destination, destination.folder
         self._extras = self._names(destination.extras.values())
         self._old = old = record_in(self._folder) or Record(os.curdir)
-        stamps = stamp_files(files, old.stamps, grows=len(files) == 1)
+        stamps = stamp_files(files, old.stamps, grows="" in files)
         self._new = new = Record(
             os.curdir,
             content=content_digest(stamps),
@@ -71,6 +71,8 @@ class Ledger:
         found = self._found(old)
         self.objection = rule.objection(self._folder, old, new, found, self._has_grown())
         self.objection = self.objection or self._stranger()
+        if PAGE in unasked:  # it goes with the event clips that it shows
+            self.results.append(self._folder / PAGE)
         self.is_finished = old.finished
         is_whole = (
             not self.objection
@@ -94,9 +96,8 @@ class Ledger:
 
         A finished clip keeps no model, which would outweigh its tables; it is scouted again.
         """
-        model = _model(self._folder, self._old)
-        if self._can_go_on and self.checkpoint and (model or self._old.finished):
-            return Start(model, resume=self.checkpoint)
+        if self._can_go_on and self.checkpoint and self.checkpoint.frames:
+            return Start(_model(self._folder, self._old), resume=self.checkpoint)
         return None
 
     def handed_on(self, previous: Path) -> Start:

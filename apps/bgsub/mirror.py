@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from _appkit.batches.records import Record
-from _appkit.batches.stamps import sha256
+from _appkit.batches.stamps import stamp_files
 from bgsub.destination import record_in
 
 
@@ -73,4 +73,6 @@ def _was_made_from(folder: Path, video: Path) -> bool:
     stamp = record.stamps.get("") if record else None
     if stamp is None or not video.is_file() or not os.access(video, os.R_OK):
         return False
-    return stamp.size == video.stat().st_size and stamp.sha256 == sha256(video)
+    if stamp.size != video.stat().st_size:
+        return False
+    return stamp.sha256 == stamp_files({"": video}, {}, grows=True)[""].sha256

@@ -20,7 +20,7 @@ from accel.devices import Device, open_device
 from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
 from bgsub.destination import Destination
 from bgsub.ledger import Ledger, files_of, has_event_clips
-from bgsub.outputs.names import PAGE
+from bgsub.outputs.names import CLIPS, PAGE
 from bgsub.recipe import Recipe
 from bgsub.report import Interrupted, Report
 from bgsub.sources.names import is_live, redact
@@ -170,7 +170,7 @@ class Run:
     def _in_place(self, start: Start) -> Report:
         ledger, destination = self._ledger, self._destination
         run = self._pass(destination, start)
-        on_page: int | None = None  # how many events it shows
+        shown = 0  # when the event clips on a live source's page had last changed
         checkpoints = 0
 
         def begin() -> None:
@@ -180,18 +180,22 @@ class Run:
             else:
                 ledger.forget()
 
-        def keep() -> None:
-            nonlocal on_page, checkpoints
-            reached = run.checkpoint()
-            if not self._files:
-                if destination.page and on_page != reached.summary["events"]:
-                    self._write(destination.page, partial(self._render_page, run, destination))
-                on_page = reached.summary["events"]
-            elif checkpoints or not start.resume:
-                # The first only vouches for the tables' headers: a short clip saves no model.
-                ledger.note_running(reached, self._keep_model(run, only_if=checkpoints > 0))
+        def keep_checkpoint() -> None:
+            nonlocal checkpoints
+            if checkpoints:
+                ledger.note_running(run.checkpoint(), self._keep_model(run))
+            elif not start.resume:  # only to vouch for the headers: a short clip saves no model
+                ledger.note_running(replace(run.checkpoint(), frames=0), None)
             checkpoints += 1
 
+        def refresh_page() -> None:
+            nonlocal shown
+            clips = destination.folder / CLIPS
+            if destination.page and shown != (changed := clips.stat().st_mtime_ns):
+                self._write(destination.page, partial(self._render_page, run, destination))
+                shown = changed
+
+        keep = keep_checkpoint if self._files else refresh_page
         finished = False
         try:
             run.run(begin, keep, progress=self._progress)
@@ -200,7 +204,7 @@ class Run:
             if run.has_begun:  # after a failure too: the frames before it were good
                 self._write_extras(run, destination)
             if self._files and run.is_sound and (run.has_begun or finished):
-                model = self._keep_model(run, only_if=not finished or self._recipe.continues)
+                model = self._keep_model(run) if self._recipe.continues or not finished else None
                 ledger.note_end(run.checkpoint(), model, finished=finished)
         return self._ended(run, run.checkpoint())
 
@@ -228,7 +232,7 @@ class Run:
         main.commit(self._access, stale)
         for stage in stages.values():
             stage.commit(self._access)
-        model = self._keep_model(run, only_if=self._recipe.continues)
+        model = self._keep_model(run) if self._recipe.continues else None
         self._ledger.note_end(reached, model, finished=True)
         return self._ended(run, reached)
 
@@ -237,9 +241,7 @@ class Run:
 
         return Pass(self._clip, self._recipe, destination, self._device, start, self._like)
 
-    def _keep_model(self, run: Pass, *, only_if: bool) -> Path | None:
-        if not only_if:
-            return None
+    def _keep_model(self, run: Pass) -> Path:
         path = self._ledger.model_path(run.checkpoint())
         self._write(path, run.model.save)
         return path

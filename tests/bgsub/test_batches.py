@@ -189,9 +189,9 @@ def test_names_and_notes_stay_text_in_the_list():
     bgsub("night", "--out", "out")
     assert clips_listed() == [name]
     (events,) = Path("out").glob("*/events.csv")
-    events.write_text("event,start_frame,end_frame\n1,=HYPERLINK(0),-3\n")
+    events.write_text(events.read_text().replace(listed()[0]["start_time"], "=HYPERLINK(0)"))
     refusal("night", "--out", "out")
-    assert [listed()[0][key] for key in ("start_frame", "end_frame")] == ["'=HYPERLINK(0)", "-3"]
+    assert listed()[0]["start_time"] == "'=HYPERLINK(0)"
 
 
 def test_the_page_follows_the_batch_unless_it_was_edited():

@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 
 import av
@@ -96,7 +97,7 @@ class Killed(BaseException):
 @contextmanager
 def stopped(how, frame):
     """Stop a run once it has written this frame, with checkpoints at 8, 16, 24 and so on."""
-    write, note = Recorder.write, Ledger.note_running
+    write, note, calls = Recorder.write, Ledger.note_running, count()
 
     def write_and_stop(self, frames, *rest):
         write(self, frames, *rest)
@@ -107,7 +108,7 @@ def stopped(how, frame):
             raise Killed
 
     def note_some(self, checkpoint, model):
-        if checkpoint.last_frame % 8 == 0:
+        if next(calls) == 0 or checkpoint.last_frame % 8 == 0:
             note(self, checkpoint, model)
 
     with pytest.MonkeyPatch.context() as patch, suppress(Killed):
@@ -385,3 +386,20 @@ def test_a_batch_outlasts_a_real_kill_and_a_real_ctrl_c():
         assert numbers(f"out/{name}") == list(range(1, 1501))
         assert len(played(f"out/{name}/masks.mkv")[1]) == 1500
     assert not list(Path("out").rglob(".partial*"))
+
+
+def test_a_kill_while_extending_costs_only_the_new_part():
+    record("clip.ts", 35)
+    bgsub("clip.ts", "-o", "out")
+    record("clip.ts")
+    with stopped("kill", 39):
+        bgsub("clip.ts", "-o", "out")
+    with modelled_frames() as seen:
+        bgsub("clip.ts", "-o", "out")
+    assert (len(seen), numbers("out")) == (25, list(range(1, 61)))
+
+
+def test_the_page_goes_with_its_clips():
+    bgsub("clip.ts", "-o", "out", "--clips", "--masks", "none")
+    bgsub("clip.ts", "-o", "out", "--overwrite", "--masks", "none", "--min-area", 9)
+    assert {Path(name).suffix for name in contents("out")} == {".csv"}

@@ -72,8 +72,11 @@ def stamp_files(
         else:
             size = status.st_size
             body = _body(path, size) if grows else ""
+            digest = sha256(path, end=_header(size) if grows else size)
+            if grows:  # of both parts, so that a long recording is read only once
+                digest = hashlib.sha256((digest + body).encode()).hexdigest()
             times = status.st_mtime_ns, status.st_ctime_ns
-            stamps[name] = Stamp(size, sha256(path, end=size), *times, body)
+            stamps[name] = Stamp(size, digest, *times, body)
     return stamps
 
 
@@ -98,4 +101,8 @@ def has_only_grown(
 
 
 def _body(path: Path, size: int) -> str:
-    return sha256(path, min(size // 2, _HEADER), size)
+    return sha256(path, _header(size), size)
+
+
+def _header(size: int) -> int:
+    return min(size // 2, _HEADER)
