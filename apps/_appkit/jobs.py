@@ -28,6 +28,7 @@ class Job:
     settings: str = ""  # text, with no path in it, that differs where the outputs would
     inputs: tuple[Path, ...] = ()  # other files whose content the output depends on
     files: tuple[Path, ...] = ()  # what the source consists of, if not itself or all its own files
+    is_brief: bool = False  # it takes less time than handing it to a worker does
     keeps_partial: bool = False  # what failed work has written is worth having
     follows: bool = False  # it starts only once the job before it has ended
     # Given the target: the files there that are of this job's kind, if not just the target.

@@ -9,7 +9,15 @@ from _appkit.outputs import STATE_FOLDER, is_partial
 
 def absolute(path: Path) -> Path:
     """Without any `..`, but with links left as they are named."""
-    return Path(os.path.normpath(path.absolute()))
+    path = path.absolute()
+    return Path(os.path.normpath(path)) if ".." in path.parts else path
+
+
+def relative(path: Path, folder: Path) -> str:
+    """As `os.path.relpath`, and many times faster for a path that is spelled as in `folder`."""
+    text, prefix = str(path), f"{folder}{os.sep}"
+    is_below = text.startswith(prefix) and ".." not in text
+    return text[len(prefix) :] if is_below else os.path.relpath(text, folder)
 
 
 def common_folder(inputs: Iterable[Path]) -> Path:

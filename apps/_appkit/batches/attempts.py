@@ -1,6 +1,5 @@
 """One job of a batch, up to where its outputs are ready to take their places. Runs in a worker."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -18,6 +17,7 @@ from _appkit.batches.stamps import (
 from _appkit.errors import EXPECTED, InputError, describe
 from _appkit.jobs import Job, Outcome
 from _appkit.outputs import check_output
+from _appkit.tree import relative
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class _Attempt:
         return set() if self.target.is_dir() else {self._name(self.target)}
 
     def _name(self, path: Path) -> str:
-        return os.path.relpath(path, self.root)
+        return relative(path, self.root)
 
 
 def _source_files(job: Job) -> dict[str, Path]:
@@ -161,7 +161,7 @@ def _source_files(job: Job) -> dict[str, Path]:
     if not job.source.is_dir():
         return {file.name: file for file in job.files or [job.source]}
     files = job.files or filter(Path.is_file, job.source.iterdir())
-    return {os.path.relpath(file, job.source): file for file in files}
+    return {relative(file, job.source): file for file in files}
 
 
 def _renamed(outcome: Outcome, stage: Stage) -> Outcome:

@@ -23,7 +23,7 @@ from _appkit.batches.tally import Tally
 from _appkit.errors import InputError
 from _appkit.jobs import Job
 from _appkit.outputs import STATE_FOLDER, atomic_output, check_output
-from _appkit.tree import absolute
+from _appkit.tree import absolute, relative
 
 _NAMED_ORPHANS = 20  # on the screen; summary.json has all
 
@@ -117,14 +117,14 @@ class Batch(Tally):
         return [record for record in self.records.values() if self.is_orphan(record)]
 
     def _task(self, job: Job) -> workers.Task:
-        old = self.records.get(os.path.relpath(job.target, self.root)) if job.target else None
+        old = self.records.get(relative(job.target, self.root)) if job.target else None
         return partial(attempt, job, self.root, old, self.overwrite)
 
     def _finish(self, job: Job, result: Result) -> Result:
         if result.record is None:
             return result
         source = absolute(job.source)
-        name = os.path.relpath(source, self.base) if self._portable else str(source)
+        name = relative(source, self.base) if self._portable else str(source)
         record = replace(result.record, source=name)
         if staged := result.staged:
             try:

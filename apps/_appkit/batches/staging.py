@@ -1,6 +1,7 @@
 """Outputs are made in a private folder, and take their places only once they are all whole."""
 
 import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -21,8 +22,8 @@ class Stage:
 
     def files(self) -> dict[Path, Path]:
         """Where each file is to go, and where it is."""
-        staged = (path for path in self.folder.rglob("*") if not path.is_dir())
-        return {self._home / path.relative_to(self.folder): path for path in staged}
+        staged = (at + os.sep + name for at, _, names in os.walk(self.folder) for name in names)
+        return {Path(self.rename_in(path)): Path(path) for path in staged}
 
     def rename_in(self, text: str) -> str:
         """Text that names staged files, with the names that they are to have."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from _appkit.jobs import Job, show
 from _appkit.progress import progress_bar
 from _appkit.tree import absolute
 
+_GROUP = 100  # brief jobs
 _T = TypeVar("_T", bound="Tally")
 
 
@@ -55,16 +56,24 @@ class Tally:
     ) -> None:
         """`parallel` is False for a device that serves one process at a time."""
         clashes = find_clashes(jobs)
-        runnable = [job for index, job in enumerate(jobs) if index not in clashes]
-        tasks = [self._task(_absolute(job)) for job in runnable]
-        followers = {index for index, job in enumerate(runnable) if job.follows and index}
+        groups = _group([job for index, job in enumerate(jobs) if index not in clashes])
+        tasks = [
+            partial(_in_order, [self._task(_absolute(job)) for job in each]) for each in groups
+        ]
+        followers = {index for index, group in enumerate(groups) if group[0].follows and index}
         if scheduler:
             results = workers.on_cluster(tasks, scheduler, followers, quiet=self.quiet)
         elif parallel:
             results = workers.in_processes(tasks, followers, quiet=self.quiet)
         else:
             results = workers.in_turn(tasks)
-        ended = ((runnable[index], result) for index, result in results)
+        ended = (
+            pair
+            for index, got in results
+            for pair in zip(
+                groups[index], repeat(got) if isinstance(got, Exception) else got, strict=False
+            )
+        )
         with closing(results), progress_bar("files", len(jobs), "file", quiet=self.quiet) as bar:
             for job, result in chain(((jobs[i], error) for i, error in clashes.items()), ended):
                 if isinstance(result, Exception):
@@ -86,6 +95,17 @@ class Tally:
         if result.status == "failed":
             print(f"error: {fields['error']}", file=sys.stderr)
         show(replace(result.outcome, fields=fields), as_json=self.as_json, quiet=self.quiet)
+
+
+def _group(jobs: Sequence[Job]) -> list[list[Job]]:
+    """Brief jobs go to a worker together, and each of the others alone."""
+    groups = [[job] for job in jobs if not job.is_brief]
+    brief = [job for job in jobs if job.is_brief]
+    return groups + [brief[start : start + _GROUP] for start in range(0, len(brief), _GROUP)]
+
+
+def _in_order(tasks: Sequence[workers.Task]) -> list[Result]:
+    return [task() for task in tasks]
 
 
 def _absolute(job: Job) -> Job:

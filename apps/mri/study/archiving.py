@@ -95,7 +95,7 @@ def archive(
         batch.notes += summary.notes(reports)
         if coder.settings.lossy:
             batch.notes += summary.mixed_modes(reports)
-        elif hint and contents.scans and not batch.figures["worst_error"]:
+        elif hint and contents.scans:
             batch.notes.append(summary.LOSSY_HINT)
 
 

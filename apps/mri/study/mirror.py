@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from _appkit.errors import InputError
-from _appkit.tree import absolute, common_folder
+from _appkit.tree import absolute, common_folder, relative
 from mri.filenames import is_archive, names_folder, split_name
 
 VERSION_CONTROL = ".git"  # with git-annex, it holds every scan a second time
@@ -48,11 +48,11 @@ class Mirror:
         return self._real_root == os.path.realpath(self.base)
 
     def name(self, path: Path) -> str:
-        return os.path.relpath(path, self.base)
+        return relative(absolute(path), self.base)
 
     def place(self, path: Path) -> Path:
         """What stands for this input in the output."""
-        return path if self.in_place else self.root / absolute(path).relative_to(self.base)
+        return path if self.in_place else self.root / self.name(path)
 
     def skips(self, path: Path) -> bool:
         """Whether something that lies among the inputs is none of them."""

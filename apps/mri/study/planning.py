@@ -88,9 +88,15 @@ def plan(contents: Contents, mirror: Mirror, coder: Coder, records: dict[str, Re
             jobs.append(Job(path, None, partial(storing.leave_out, scan=scans[path].absolute())))
         elif target in taken:
             apart = target.with_name(target.name + SET_APART)
-            jobs.append(Job(path, apart, storing.copy, adopt=storing.adopt_copy))
+            jobs.append(_copy_job(path, apart))
         elif carries and is_stored(path):
             jobs.append(Job(path, target, storing.carry))
         else:
-            jobs.append(Job(path, target, storing.copy, adopt=storing.adopt_copy))
+            jobs.append(_copy_job(path, target))
     return jobs
+
+
+def _copy_job(path: Path, target: Path) -> Job:
+    return Job(
+        path, target, storing.copy, is_brief=storing.is_brief(path), adopt=storing.adopt_copy
+    )

@@ -64,7 +64,9 @@ def _plan(holdings: Holdings, mirror: Mirror) -> list[Job]:
             work, existing = partial(_unpack, held=held), partial(_members, pack=path.absolute())
             jobs.append(Job(path, target, work, keeps_partial=True, existing=existing))
         elif not (mirror.in_place or path in rewritten):
-            jobs.append(Job(path, target, partial(_copy, held=held)))
+            jobs.append(
+                Job(path, target, partial(_copy, held=held), is_brief=storing.is_brief(path))
+            )
         elif held.record and path not in lists:
             jobs.append(Job(path, None, partial(_check, held=held)))
     for path in lists:

@@ -18,6 +18,7 @@ from mri.placeholders import check_fetched
 from mri.policy import objection
 from mri.settings import Settings
 
+_SMALL = 1 << 20  # bytes
 COPY = "copy"  # the mode of a file that is stored as it is
 
 
@@ -123,6 +124,11 @@ def describe_pack(packed: "dicom.Pack", source: Path, target: Path | None = None
     )
     sizes = {"bytes": packed.size, "input_bytes": before}
     return Outcome(text, {"output": target and str(target), **fields, **sizes})
+
+
+def is_brief(path: Path) -> bool:
+    """Whether a file is too small for copying or hashing it to be worth a worker's round trip."""
+    return os.path.isfile(path) and path.stat().st_size < _SMALL  # noqa: PTH113, never raises
 
 
 def copy(source: Path, target: Path, *, mtime_ns: int | None = None) -> Outcome:

@@ -8,7 +8,7 @@ from typing import Any
 from mri.policy import kind_of
 from mri.study.storing import COPY
 
-LOSSY_HINT = "nothing was lost; --lossy makes magnitude images smaller, within a third of the noise"
+LOSSY_HINT = "lossless is the default; --lossy makes magnitude images smaller, within their noise"
 
 Reports = Mapping[str, Mapping[str, Any]]  # each file's name, and its fields as --json gives them
 

@@ -52,7 +52,7 @@ def job(held: Held, against: Path | None = None, *, with_markers: bool = False) 
     else:
         each = inspect_scan if held.kind == "scan" else _verify_pack
         work = partial(each, held=held, against=against)
-    return Job(held.path, None, work)
+    return Job(held.path, None, work, is_brief=held.kind == "copy" and storing.is_brief(held.path))
 
 
 class _Comparison:
