@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from _appkit.batches import Batch
 from bgsub.ledger import checkpoint_in
@@ -55,17 +56,18 @@ def _joined(parts: list[tuple[Entry, Row]]) -> Row:
     (entry, first), *later = parts
     row = first | {"clip": entry.source}
     frames, seconds = 0, 0.0
-    for (before, _), (_, part) in zip(parts, later, strict=False):
-        if (end := checkpoint_in(before.folder)) is None:
-            break
-        frames, seconds = frames + end.last_frame, seconds + end.last_seconds + 1 / end.fps
-        row["end_frame"] = str(frames + int(part["end_frame"]))
-        row["end_seconds"] = f"{seconds + float(part['end_seconds']):.6f}"
-        row["tracks"] = str(int(row["tracks"] or 0) + int(part["tracks"] or 0))
-        row["importance"] = f"{sum(float(r['importance'] or 0) for r in (row, part)):.3f}"
-        if int(part["peak_area"]) > int(row["peak_area"]):
-            row["peak_frame"] = str(frames + int(part["peak_frame"]))
-            row["peak_area"] = part["peak_area"]
+    with suppress(ValueError):  # a cell that the user has changed
+        for (before, _), (_, part) in zip(parts, later, strict=False):
+            if (end := checkpoint_in(before.folder)) is None:
+                break
+            frames, seconds = frames + end.last_frame, seconds + end.last_seconds + 1 / end.fps
+            row["end_frame"] = str(frames + int(part["end_frame"]))
+            row["end_seconds"] = f"{seconds + float(part['end_seconds']):.6f}"
+            row["tracks"] = str(int(row["tracks"]) + int(part["tracks"]))
+            row["importance"] = f"{float(row['importance']) + float(part['importance']):.3f}"
+            if int(part["peak_area"]) > int(row["peak_area"]):
+                row["peak_frame"] = str(frames + int(part["peak_frame"]))
+                row["peak_area"] = part["peak_area"]
     return row
 
 

@@ -287,3 +287,11 @@ def test_results_of_release_0_2_are_kept_and_listed(tmp_path):
     assert "--overwrite" in refusal(*run[:-1], 10)
     assert statuses(*run, "--overwrite") == {"night/a.mkv": "done"}
     assert Path("out/a/tracks.csv").exists()
+
+
+@pytest.mark.cluster
+def test_a_cluster_takes_a_recordings_files_in_order(dask_cluster):
+    for number in range(3):
+        film(f"night/{number}.mkv", images()[10 * number : 10 * number + 10])
+    bgsub("night", "--out", "out", "--continue", "--scheduler", dask_cluster.address)
+    assert [(Path(row["clip"]).name, row["end_frame"]) for row in listed()] == [("0.mkv", "30")]

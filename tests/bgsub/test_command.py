@@ -1,8 +1,11 @@
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -11,7 +14,7 @@ import numpy as np
 import pytest
 
 import bgsub as library
-from bgsub import pictures
+from bgsub import pictures, pipeline
 from bgsub.outputs.event_table import read_events
 from bgsub.sources import open_source
 from bgsub.sources.timing import parse_seconds
@@ -302,3 +305,24 @@ def test_an_output_that_links_to_itself_gets_one_line(tmp_path, clips, link):
         bgsub(clips, "--out", "out")  # no output has that name
     else:
         assert link.removeprefix("out/") in refusal(clips, "--out", "out")
+
+
+def test_the_page_of_a_live_source_shows_an_event_while_the_run_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "CHECKPOINT_SECONDS", (0, 0))
+    stream = write_video(tmp_path / "a.ts", [*images(), *[images()[0]] * 250]).read_bytes()
+    page, shown = tmp_path / "out/index.html", []
+    os.mkfifo("camera")
+
+    def send():
+        with (tmp_path / "camera").open("wb", buffering=0) as pipe:
+            pipe.write(stream)
+            deadline = time.monotonic() + 30
+            while time.monotonic() < deadline and not shown:
+                time.sleep(0.01)
+                shown.extend(re.findall("event0001.mp4", page.read_text()) if page.exists() else [])
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(send)
+        bgsub("camera", "--out", "out", "--masks", "none", "--clips", "--timeout", 60)
+    assert shown
+    assert "--overwrite" in refusal("camera", "--out", "out")
