@@ -2,10 +2,12 @@
 
     python eval/batch_speed.py SCAN --count 200 --out results
 
-The scans are volumes of SCAN, which is a series, each shifted so that no two are the same.
+The scans are volumes of SCAN, which is a series, each shifted so that no two are the same. One
+folder of small text files, at two sizes, shows how the time grows with the number of files.
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +20,7 @@ from reporting import write_table
 from accel.cores import core_count
 
 LOOP = """
+import shutil
 import sys, pathlib, mri
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     mri.compress(path, pathlib.Path(sys.argv[2], path.name + ".tkr"))
@@ -32,6 +35,16 @@ def write_scans(series: Path, count: int, folder: Path) -> None:
         shift, volume = divmod(index, values.shape[-1])
         scan = nibabel.Nifti1Image(np.roll(values[..., volume], shift, 0), image.affine)
         scan.to_filename(folder / f"scan{index:04}.nii.gz")
+
+
+def many_files(scan: Path, count: int, scratch: Path) -> dict[str, float]:
+    folder = scratch / f"files{count}"
+    folder.mkdir()
+    shutil.copy(scan, folder)
+    for index in range(count):
+        (folder / f"{index}.txt").write_text(str(index))
+    command = [installed("mri-compress"), folder, "-o", scratch / f"copies{count}", "--quiet"]
+    return {"files": count, "run, s": seconds(*command), "rerun, s": seconds(*command)}
 
 
 def seconds(*command: object) -> float:
@@ -55,6 +68,7 @@ def main() -> None:
             loops.append(seconds(sys.executable, "-c", LOOP, scans, Path(scratch, f"loop{turn}")))
             batches.append(seconds(command, scans, "-o", Path(scratch, f"batch{turn}"), "--quiet"))
         rerun = seconds(command, scans, "-o", Path(scratch, "batch0"), "--quiet")
+        growth = [many_files(scans / "scan0000.nii.gz", n, Path(scratch)) for n in (1200, 12000)]
     row = {
         "scans": arguments.count,
         "cores": core_count(),
@@ -64,6 +78,7 @@ def main() -> None:
         "rerun, s": rerun,
     }
     write_table([row], arguments.out / "batch_speed.tsv")
+    write_table(growth, arguments.out / "batch_growth.tsv")
 
 
 if __name__ == "__main__":
