@@ -1,6 +1,7 @@
 """The small factorisations, on the host."""
 
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 _RESOLVED = 1e-13  # eigenvalues under this share of the largest are LAPACK's rounding
+_ROUGH_LOSS = 3e-5  # of the largest eigenvalue; float32's rounding is lost in a loss this large
+_SHORTEST_ROUGH = 32
+# NumPy's private binding to LAPACK, which `eigh` calls.
+_eigh = import_module("numpy.linalg._umath_linalg").eigh_lo
 
 
 def widened(array: Array) -> Array:
@@ -31,6 +36,20 @@ def gram_eigenvectors(gram: Array) -> tuple[Array, Array]:
         return singular**2, vectors
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1], vectors[:, ::-1]
+
+
+def rough_eigenvectors(gram: Array, count: int) -> tuple[Array, Array]:
+    """The same in the matrix's own precision, if that is enough for the first `count` vectors.
+
+    `np.linalg.eigh` would work float32 in float64, and take half as long again.
+    """
+    if gram.dtype == np.float32 and count < len(gram) >= _SHORTEST_ROUGH:
+        values, vectors = _eigh(gram, signature="f->ff")  # NaN if it fails
+        if values[:-count].sum() > _ROUGH_LOSS * values[-1]:
+            leading = widened(vectors[:, : -count - 1 : -1])
+            # A loss may be taken from the energy that these keep, so their lengths must be exact.
+            return values[::-1], leading / np.sqrt(np.einsum("ij,ij->j", leading, leading))
+    return gram_eigenvectors(gram)
 
 
 def orthonormal_columns(matrix: Array) -> Array:

@@ -62,11 +62,19 @@ class Tucker(tuple[Any, list[Any]]):
 
 def assemble(core: Any, factors: Mapping[int, Any], error: float) -> Tucker:
     """A Tucker with its signs fixed, in place. A mode without a factor gets the identity."""
+    # One pass over the core for each half of the modes, as NumPy is slow along a short last axis.
+    halves: list[Any] = [1, 1]
     for mode, factor in factors.items():
-        signs = _signs(host_array(factor))
-        signs = core.new_tensor(signs) if is_torch(core) else signs
+        signs = (
+            _signs(factor)
+            if isinstance(factor, np.ndarray)
+            else factor.new_tensor(_signs(host_array(factor)))
+        )
         factor *= signs.conj()
-        core *= signs.reshape(-1, *[1] * (core.ndim - 1 - mode))
+        half = mode >= core.ndim // 2
+        halves[half] = halves[half] * signs.reshape(-1, *[1] * (core.ndim - 1 - mode))
+    for signs in halves:
+        core *= signs
     kept = {mode: _identity(core, mode) for mode in range(core.ndim) if mode not in factors}
     result = Tucker(core, [{**factors, **kept}[mode] for mode in range(core.ndim)], error)
     result._identities = tuple(kept.values())
@@ -76,8 +84,7 @@ def assemble(core: Any, factors: Mapping[int, Any], error: float) -> Tucker:
 def _signs(factor: NDArray[Any]) -> NDArray[Any]:
     """The sign, or the phase, of each column's weighted sum."""
     sums = _sign_weights(len(factor)) @ factor
-    sums[sums == 0] = 1
-    return (sums / abs(sums)).astype(factor.dtype)
+    return np.exp(1j * np.angle(sums)) if sums.dtype.kind == "c" else np.copysign(1, sums)
 
 
 @lru_cache(16)

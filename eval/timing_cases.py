@@ -168,10 +168,22 @@ def scan_cases() -> Iterator[Case]:
 
 def tensor_cases() -> Iterator[Case]:
     stream = "m = accel.IncrementalTucker(*accel.rhosvd(x[:15].T, 8))"
+    sampling = (
+        "import scipy.sparse as s; x = x[..., :6]; n = x.size; "
+        "sparse = s.eye(n, format='csr')[np.random.default_rng(0).permutation(n)[: n // 2]]"
+    )
     for code, setup in (
         ("accel.rhosvd(x, 32)", ""),
         ("accel.rhosvd(x, tol=0.1)", ""),
         ("accel.rhosvd(x, 32, method='kronecker')", ""),
+        ("accel.rhosvd(x, 32, refine=True)", ""),
+        ("accel.rhosvd(x, (32, 32, None))", ""),
+        ("accel.rhosvd(complex64, 32)", "complex64 = x * np.complex64(1 + 1j)"),
+        (
+            "accel.complete(gaps, 8)",
+            "gaps = x; gaps[np.random.default_rng(0).integers(0, 2, x.shape, bool)] = np.nan",
+        ),
+        ("accel.recover(sparse, sparse @ x.ravel(), x.shape, 1)", sampling),
         ("accel.rhosvd(x, 32).to_tensor()", ""),
         ("accel.rhosvd(int16, 32)", "x *= 100; int16 = x.astype('i2')"),
         ("accel.rhosvd(matrix, 32)", "matrix = x.reshape(-1, x.shape[-1])"),

@@ -12,7 +12,7 @@ from accel.cores import core_count
 from accel.engines.arrays import ArrayEngine, around, unfolded
 from accel.engines.device import Device
 from accel.engines.protocol import Traits, resized
-from accel.linalg import gram_eigenvectors, orthonormal_columns
+from accel.linalg import orthonormal_columns, rough_eigenvectors
 
 Array = NDArray[Any]
 
@@ -26,7 +26,12 @@ class NumpyEngine(ArrayEngine):
 
     def __init__(self, dtype: type[Any]) -> None:
         self.traits = Traits(
-            dtype, float(np.finfo(dtype).eps), in_place=True, eigen_cost=25.0, qr_cost=30.0
+            dtype,
+            float(np.finfo(dtype).eps),
+            in_place=True,
+            eigen_cost=25.0,
+            qr_cost=30.0,
+            step_cost=2e6,
         )
 
     def upload(self, array: Any) -> Array:
@@ -89,7 +94,7 @@ class NumpyEngine(ArrayEngine):
         return orthonormal_columns(matrix)
 
     def eigenvectors(self, gram: Array, count: int) -> tuple[Array, Array]:
-        values, vectors = gram_eigenvectors(gram)
+        values, vectors = rough_eigenvectors(gram, count)
         return values, self.upload(vectors[:, :count])
 
     def row_energies(self, matrix: Array) -> Array:

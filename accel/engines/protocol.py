@@ -27,6 +27,7 @@ class Traits:
     max_eigen_size: int | None = None  # the largest matrix that `eigenvectors` takes
     eigen_cost: float = 100.0  # an n x n eigenproblem takes as long as this many n³ multiply-adds
     qr_cost: float = 100.0  # orthonormalising m x n takes as long as this many m n² multiply-adds
+    step_cost: float = 0.0  # the calls of one power step, whatever its size, in multiply-adds
 
 
 class Engine(Protocol):

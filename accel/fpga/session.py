@@ -6,16 +6,14 @@ import math
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from accel.errors import DeviceError
+from accel.fpga.boards import Board
 from accel.fpga.layout import COMMAND, FIELDS, LONGEST_LIST, ElementType, Opcode
-
-if TYPE_CHECKING:
-    from accel.fpga.driver import Driver
 
 _BLANK = dict.fromkeys((field.name for field in FIELDS), 0)
 _ELEMENT_TYPES = {np.dtype(kind.name.lower()): kind for kind in ElementType}
@@ -30,10 +28,23 @@ class DeviceArray:
     address: int = field(repr=False)
 
 
+class LoadedCore(Protocol):
+    """What a session needs of `accel.fpga.driver.Driver`."""
+
+    board: Board
+    capacity: int
+
+    def register(self, name: str) -> int: ...
+
+    def allocate(self, size: int) -> Any: ...
+
+    def run(self, commands: NDArray[np.void], buffer: Any) -> None: ...
+
+
 class Session:
     """Queues commands until a result is read, the list is full, or memory runs short."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: LoadedCore) -> None:
         self.board = driver.board
         self.capacity = driver.capacity
         self.register = driver.register  # as the last list left it

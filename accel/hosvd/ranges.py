@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil, prod
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from accel.engines.protocol import Tensor, on_host
+from accel.engines.protocol import Tensor, Traits, on_host
 from accel.hosvd.iteration import GRAM_STEPS, POWER_STEPS, Iteration, gaussian, power_steps
 from accel.hosvd.operand import Array, Operand, Samplable, total
 
@@ -107,11 +108,21 @@ def _trim_cost(volume: float, length: int, rank: int, eigen_cost: float) -> floa
 
 
 def cheapest_sketch(operand: Operand, mode: int, rank: int) -> Sketch:
-    return min(_sketches(operand, mode, rank), key=lambda sketch: sketch.cost)
+    sizes = operand.shape[mode], operand.fibre_count(mode), rank
+    return _cheapest(
+        operand.engine.traits, mode, *sizes, operand.can_sample, operand.costly_to_read
+    )
 
 
-def _sketches(operand: Operand, mode: int, rank: int) -> Iterator[Sketch]:
-    traits, length, count = operand.engine.traits, operand.shape[mode], operand.fibre_count(mode)
+@lru_cache(256)  # weighing the routes takes as long as a small tensor's products
+def _cheapest(*case: Any) -> Sketch:
+    return min(_sketches(*case), key=lambda sketch: sketch.cost)
+
+
+def _sketches(
+    traits: Traits, mode: int, length: int, count: int, rank: int, can_sample: bool, is_stored: bool
+) -> Iterator[Sketch]:
+    """For `count` fibres of this length."""
 
     def width_with(extra: int) -> int:
         most = min(count, traits.max_eigen_size or length)
@@ -120,21 +131,22 @@ def _sketches(operand: Operand, mode: int, rank: int) -> Iterator[Sketch]:
     def closing(width: int, steps: int) -> float:
         """The QRs, the product with the whole tensor, and the trim."""
         trim = _trim_cost(count * width, width, rank, traits.eigen_cost)
-        return length * (steps * traits.qr_cost * width**2 + count * (width + _PASS_COST)) + trim
+        each_step = length * traits.qr_cost * width**2 + traits.step_cost
+        return steps * each_step + length * count * (width + _PASS_COST) + trim
 
     def whole_or_sampled(
         iterate: Iterate, width: int, fixed: float, each: float
     ) -> Iterator[Sketch]:
         """`each` is the cost for an element of what is iterated on."""
         yield Sketch(mode, rank, width, iterate, False, fixed + length * count * each)
-        if operand.can_sample:
+        if can_sample:
             sample = _FIBRES_PER_COLUMN * width * (each + 4 * _PASS_COST) + count * _PASS_COST
             yield Sketch(mode, rank, width, iterate, True, fixed + length * sample)
 
-    width = width_with(_STORED_EXTRA if operand.costly_to_read else _POWER_EXTRA)
+    width = width_with(_STORED_EXTRA if is_stored else _POWER_EXTRA)
     each = 2 * POWER_STEPS * (width + _PASS_COST)
     yield from whole_or_sampled(Iteration.on_tensor, width, closing(width, POWER_STEPS), each)
-    if not operand.can_sample:  # so a Gram matrix is not at hand, or the tensor dear to read again
+    if not can_sample:  # so a Gram matrix is not at hand, or the tensor dear to read again
         return
     width = width_with(_GRAM_EXTRA)
     fixed = closing(width, GRAM_STEPS) + (GRAM_STEPS + 1) * length**2 * (width + _PASS_COST)
