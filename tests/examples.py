@@ -1,9 +1,11 @@
-"""A folder with the two inputs that the docs' examples assume."""
+"""A folder with the inputs that the docs' examples assume."""
 
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from tests.mri import dicom_files
 
 ROOT = Path(__file__).parents[1]
 
@@ -14,4 +16,5 @@ def example_inputs(folder):
         subprocess.run([sys.executable, ROOT / "data" / script, *arguments], check=True)
     (folder / "made/input.mp4").rename(folder / "clip.mp4")
     shutil.rmtree(folder / "made")
+    dicom_files.series(folder / "series", dicom_files.volumes())
     return folder

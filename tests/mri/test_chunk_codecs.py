@@ -1,6 +1,10 @@
 """The codec in real numcodecs and Zarr, which find it through the package's entry points."""
 
 import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numcodecs
 import numpy as np
@@ -96,3 +100,20 @@ def test_damage_and_a_faulty_codec_are_noticed(monkeypatch):
     monkeypatch.setattr(codec, "encode", lambda voxels, goal: encode(voxels | 1, goal))
     with pytest.raises(ValueError, match="not stored"):
         Rhosvd().encode(SERIES[0])
+
+
+def test_a_reader_needs_no_import_of_ours(tmp_path):
+    """The entry points are those of pyproject.toml, which an installation may predate."""
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    info = tmp_path / "points-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: points\nVersion: 1\n")
+    points = re.findall(r'\[project\.entry-points\."(.+)"\]\n(.+)', project)
+    (info / "entry_points.txt").write_text(
+        "".join(f"[{group}]\n{line}\n" for group, line in points).replace('"', "")
+    )
+    for zarr_format in (2, 3):
+        stored(tmp_path / f"v{zarr_format}", SERIES[0], zarr_format)
+    script = "import zarr; print([int(zarr.open_array(v)[...].sum()) for v in ('v2', 'v3')])"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.decode().strip() == str([int(SERIES[0].sum())] * 2), done.stderr

@@ -89,6 +89,7 @@ class _Stream:
 
     def _read_within(self, number: int, offset: int, size: int) -> bytes:
         if number > self._held:
+            self._held, self._content = -1, b""  # so that two blocks are never held
             self._held, self._content = number, self._decode(number)
         if number == self._held:
             return self._content[offset : offset + size]

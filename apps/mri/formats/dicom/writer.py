@@ -30,6 +30,13 @@ def write_pack(files: Sequence[Path], path: Path, progress: bool = False) -> Pac
         raise InputError(f"two files for {path} have one name; pack each folder on its own")
     for each in files:
         check_fetched(each)
+    _write(files, path, progress)
+    pack = Pack(path)
+    pack.verify()
+    return pack
+
+
+def _write(files: Sequence[Path], path: Path, progress: bool) -> None:
     members, hashes = [], {}
     with (
         path.open("wb") as file,
@@ -41,9 +48,6 @@ def write_pack(files: Sequence[Path], path: Path, progress: bool = False) -> Pac
             members.append(member)
             bar.update()
         index.write_index(file, Index(combine(hashes), streams.finish(), members))
-    pack = Pack(path)
-    pack.verify()
-    return pack
 
 
 def _add_file(streams: "_Streams", path: Path, pixels: Pixels | None) -> tuple[Member, bytes]:
