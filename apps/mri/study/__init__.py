@@ -1,5 +1,5 @@
 """Folders of scans: archiving, restoring and verifying them. Importing these loads nothing heavy.
 
-Writing:  mirror -> contents -> archiving, with sealing and manifest
+Writing:  mirror -> contents -> planning (jobs, done by storing) -> archiving, with sealing, listing
 Reading:  manifest -> holdings -> restoring, verifying
 """

@@ -53,15 +53,19 @@ def is_stored(path: Path) -> bool:
 
 def is_archived_study(contents: Contents) -> bool:
     """Whether the inputs are archives and the files that go with them, and no scans."""
-    return not contents.scans and any(map(is_archive, contents.others))
+    is_kept = is_archive if contents.series else is_stored  # a pack may lie beside its files
+    return not contents.scans and any(map(is_kept, contents.others))
 
 
-def check_contents(contents: Contents, inputs: Sequence[Path]) -> None:
+def check_contents(
+    contents: Contents, inputs: Sequence[Path], *, may_be_empty: bool = False
+) -> None:
+    """A study that was archived before `may_be_empty` by now."""
     if contents.scans or contents.series or contents.unlisted:
         return
     if indexes := [path for path in contents.others if path.name == MANIFEST]:
         raise InputError(f"{indexes[0].parent} is an archived study already; copy it as it is")
-    if not is_archived_study(contents):
+    if not (may_be_empty or is_archived_study(contents)):
         raise InputError(f"there is no NIfTI scan and no DICOM file in {inputs[0]}")
 
 

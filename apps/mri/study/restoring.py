@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def _plan(holdings: Holdings, mirror: Mirror) -> list[Job]:
     for path, held in by_path.items():
         target = mirror.place(path.parent / restored[path].name)
         if held.kind == "scan":
-            jobs.append(scan_job(held, target))
+            marker = by_path.get(marker_path(path.with_name(target.name)))
+            jobs.append(scan_job(held, target, marker))
         elif held.kind == "dicom":
             work, existing = partial(_unpack, held=held), partial(_members, pack=path.absolute())
             jobs.append(Job(path, target, work, keeps_partial=True, existing=existing))
@@ -75,20 +77,24 @@ def _plan(holdings: Holdings, mirror: Mirror) -> list[Job]:
         work = partial(_extend_list, listed=path.absolute(), held=own)
         if not mirror.in_place:
             jobs.append(Job(source, mirror.place(path), work, "with markers"))
-        elif not holdings.studies:  # or else the archived study would no longer be as listed
+        elif not (own and own.record):  # a file that the manifest lists is never changed
             jobs.append(Job(source, None, work))
     return jobs
 
 
-def scan_job(held: Held, target: Path) -> Job:
-    work, adopt = partial(_decode, held=held), partial(_adopt_scan, held=held)
+def scan_job(held: Held, target: Path, marker: Held | None = None) -> Job:
+    marker = marker and replace(marker, path=marker.path.absolute())
+    work, adopt = partial(_decode, held=held, marker=marker), partial(_adopt_scan, held=held)
     return Job(held.path, target, work, existing=_scan_outputs, adopt=adopt, guard=_protect)
 
 
-def _decode(source: Path, target: Path, *, held: Held) -> Outcome:
+def _decode(source: Path, target: Path, *, held: Held, marker: Held | None) -> Outcome:
     held.check(source)
     import_nibabel_alone()
     report = mri.decompress(source, target)
+    if marker and report.lossless and marker_path(target).exists():  # the study had this one
+        with suppress(InputError):  # another job reports it
+            _copy(marker.path, marker_path(target), held=marker)
     for file, time in zip(scan_files(target), held.times, strict=False):
         storing.set_time(file, time)
     return Outcome(str(report), report.as_json() | held.original_size)

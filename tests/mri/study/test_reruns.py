@@ -182,6 +182,17 @@ def test_withdrawing_a_subject():
     assert not any(b"sub-02" in path.read_bytes() for path in files)
 
 
+def test_a_study_whose_sources_have_all_gone_keeps_its_archive():
+    archive()
+    before = contents("packed")
+    shutil.rmtree("study")
+    Path("study").mkdir()
+    assert (
+        f"{ARCHIVE} is kept" in invoke(cli.compress, "study", "-o", "packed", "--overwrite").stdout
+    )
+    assert contents("packed") == before
+
+
 def test_a_subject_is_added_to_the_study_around_its_folder():
     archive()
     phantoms.save(Path("study/sub-03/a.nii"), np.ones((2, 2, 2), "u1"))

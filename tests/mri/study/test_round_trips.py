@@ -8,7 +8,7 @@ import pytest
 
 from mri import cli
 from tests.mri import phantoms
-from tests.mri.study.trees import INDEXES, contents, run
+from tests.mri.study.trees import contents, run, times
 
 LOSSY = "sub-01/anat/sub-01_T1w.nii.gz"
 EXACT = ("sub-01/fmap/sub-01_magnitude.nii.gz", "derivatives/prep/sub-01/sub-01_T1w.nii")
@@ -95,9 +95,10 @@ def test_a_study_that_already_holds_archives():
 def test_a_restored_study_keeps_its_markers_through_another_archive():
     run(cli.compress, "study", "-o", "packed", "--lossy")
     run(cli.decompress, "packed", "-o", "once")
+    run(cli.decompress, "packed/sub-01/anat/sub-01_T1w.tkr", "-o", "once/renamed.nii")
     run(cli.compress, "once", "-o", "repacked")
     run(cli.decompress, "repacked", "-o", "twice")
-    assert contents("twice") == contents("once")
+    assert (contents("twice"), times("twice")) == (contents("once"), times("once"))
 
 
 def test_what_is_private_stays_private():
@@ -114,8 +115,6 @@ def test_what_is_private_stays_private():
 def test_a_study_restored_in_place_ignores_its_markers():
     Path("study/.bidsignore").unlink()
     run(cli.compress, "study", "-o", "packed", "--lossy")
-    for name in INDEXES:
-        Path("packed", name).unlink()
     run(cli.decompress, "packed")
     assert Path("packed", LOSSY).exists()
     assert Path("packed/.bidsignore").read_text() == "*.lossy.json\n"
