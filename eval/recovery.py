@@ -7,7 +7,7 @@ The largest of the sizes needs 6 GB of memory.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -69,7 +69,7 @@ def room_rows(picture: Path) -> Iterator[dict[str, Any]]:
         return scipy.sparse.linalg.lsqr(links, measured, damp)[0].reshape(truth.shape)
 
     best = min((0.1, 0.3, 1.0, 3.0), key=lambda damp: distance(damped(damp), truth))
-    methods = {
+    methods: dict[str, Callable[[], Array]] = {
         "accel.recover": lambda: accel.recover(links, measured, truth.shape, ROOM_RANK).to_tensor(),
         "least squares, best damping": partial(damped, best),
     }

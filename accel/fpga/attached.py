@@ -1,10 +1,13 @@
 """What a real board needs and a simulated one does not: its clock, its memory, and sharing it."""
 
+import asyncio
 import fcntl
 import math
 import os
+import threading
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ _TIMED_MHZ = {
     "zynq_ultra_ps_e": "PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ",
 }
 _CLOCK_TOLERANCE = 1.001  # pynq and Vivado round the crystal's 33.33 MHz differently
+_SEARCHING = threading.Lock()
 
 
 class BoardDriver(Driver):
@@ -50,10 +54,16 @@ class BoardDriver(Driver):
 
 
 def find_board() -> Any:
+    """pynq's search for devices needs an event loop, which only the main thread has unasked, and
+    remembers an unfinished search as an empty one. So it gets a loop, and runs one at a time."""
+
+    async def search() -> Any:
+        return pynq.Device.active_device
+
     try:
-        with warnings.catch_warnings():
+        with _SEARCHING, warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:
             warnings.simplefilter("ignore")  # says what the error below says
-            return pynq.Device.active_device
+            return thread.submit(asyncio.run, search()).result()
     except RuntimeError as error:
         raise DeviceError(
             f"pynq finds no FPGA board ({error}); on a board, run as root with XILINX_XRT set, "

@@ -120,9 +120,13 @@ class Driver:
         return {name: self._core.get(name) for name in ("identity", "version", "board")}
 
     def _check_signature(self, bitstream: Path) -> None:
+        if (version := self._signature["version"]) != VERSION:  # then other registers may differ
+            raise DeviceError(
+                f"the core in {bitstream} takes commands of version {version}, and this rhosvd "
+                f"sends version {VERSION}; export it again with `rhosvd export`, and build that"
+            )
         wanted: dict[str, list[int]] = {
             "identity": [self.design.identity],
-            "version": [VERSION],
             "board": [board.number for board in BOARDS.values()],
         }
         for name, values in wanted.items():

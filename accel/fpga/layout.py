@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-VERSION = 1  # of this layout; a driver refuses a core that has another
+VERSION = 2  # of this layout; a driver refuses a core that has another
 ALIGNMENT = 4096  # bytes; every buffer starts on such a boundary, and is a whole number of them
 REGISTER_SPACE = 0x1000  # bytes
 LONGEST_LIST = 256  # commands
@@ -28,7 +28,8 @@ class Register(NamedTuple):
     meaning: str
 
 
-# Vitis owns the bytes below 0x20, and the word that follows each argument.
+# Vitis owns the bytes below 0x20 and the word after each input, and gives each output 16 bytes.
+# The first four never move, so that a driver can read the version of any core.
 REGISTERS = {
     register.name: register
     for register in (
@@ -37,7 +38,6 @@ REGISTERS = {
         ),
         Register("commands", 0x20, 64, True, "byte address of the command list"),
         Register("count", 0x30, 32, True, "number of commands; 0 only fills in the registers"),
-        Register("identity", 0x38, 32, False, "which core this is"),
         Register("version", 0x40, 32, False, "version of the registers and commands"),
         Register("board", 0x50, 32, False, "number of the board that the core was sized for"),
         Register("capabilities", 0x60, 32, False, "bit n is set if the core has opcode n"),
@@ -46,6 +46,7 @@ REGISTERS = {
         Register("cycles", 0x90, 64, False, "clock cycles of the last list"),
         Register("busy", 0xA0, 64, False, "those of the cycles in which the array multiplied"),
         Register("peak", 0xB0, 32, False, "largest magnitude of the last command's int16 result"),
+        Register("identity", 0xC0, 32, False, "which core this is"),
     )
 }
 

@@ -5,7 +5,6 @@ once, products stay on the device, and the core is started once for a whole list
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,14 +24,10 @@ _TENSORS_IN_MEMORY = 6
 class HlsEngine:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._sizes = SIZES[session.board.name]
-
-    @cached_property
-    def traits(self) -> Traits:
-        sizes = self._sizes
+        sizes = self._sizes = SIZES[session.board.name]
         length, width = sizes.max_rank, sizes.max_rank // 4  # where the choice of route is close
         cycles_each = model.contract_cycles(sizes, 1, length, length**2, length) / length**4
-        return Traits(
+        self.traits = Traits(
             dtype=np.float32,
             roundoff=float(np.finfo(np.float32).eps),
             max_elements=min(self.session.capacity // 4 // _TENSORS_IN_MEMORY, MAX_ELEMENTS),

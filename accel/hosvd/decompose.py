@@ -76,7 +76,9 @@ def rhosvd(
     # A Fortran-ordered tensor is the C-ordered one with its axes reversed.
     flip = isinstance(source, np.ndarray) and _is_fortran_like(source)
     direction = -1 if flip else 1
-    order = range(len(x.shape))[::direction]
+    axes = range(len(x.shape))[::direction]
+    # An axis of length 1 has nothing to find, and would cost two passes.
+    order = [mode for axis, mode in enumerate(axes) if x.shape[axis] > 1]
     rng = np.random.default_rng(seed)
 
     def run(operand: Operand) -> Decomposition:
@@ -92,7 +94,7 @@ def rhosvd(
     with given.device.engine(dtype) as engine, np.errstate(all="ignore"):
         smallest = (wanted or (1,) * len(x.shape))[::direction]
         core, factors, error = _decompose(engine, source.T if flip else source, run, smallest)
-    factors = {order[mode]: given.returned(factor) for mode, factor in factors.items()}
+    factors = {axes[mode]: given.returned(factor) for mode, factor in factors.items()}
     return assemble(given.returned(core.T if flip else core), factors, error)
 
 
@@ -110,7 +112,9 @@ def _is_fortran_like(array: np.ndarray) -> bool:
     return len(strides) > 1 and strides[0] < strides[-1]
 
 
-def _within(operand: Operand, tol: float, order: range, rng: np.random.Generator) -> Decomposition:
+def _within(
+    operand: Operand, tol: float, order: list[int], rng: np.random.Generator
+) -> Decomposition:
     floor = _FLOOR_MARGIN * tolerance.TOLERANCE_ROUNDOFFS * operand.engine.traits.roundoff
     floor = float(f"{floor:.2g}")  # the very number that the message offers
     if tol < floor:
@@ -132,10 +136,10 @@ def _decompose(
         peak = finite_peak(source, remedy="replace them, or leave NaN to accel.complete")
         if peak == 0:
             pairs = enumerate(zip(source.shape, zero_ranks, strict=True))
-            axes = {
+            starts = {
                 mode: np.eye(length, rank, dtype=dtype) for mode, (length, rank) in pairs if rank
             }
-            return np.zeros(core_shape(zero_ranks, source.shape), dtype), axes, 0.0
+            return np.zeros(core_shape(zero_ranks, source.shape), dtype), starts, 0.0
         exponent = frexp(peak)[1]
         state = _finished(run(Paneled(engine, source, exponent=-exponent)))
     parts = [state.operand.whole(), *state.factors.values()]

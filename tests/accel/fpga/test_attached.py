@@ -1,5 +1,6 @@
 """The device `fpga`, on a simulated board that also has a real one's clocks and shared state."""
 
+import asyncio
 import shutil
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -7,6 +8,7 @@ import numpy as np
 import pynq
 import pytest
 from pynq.pl_server import global_state
+from pynq.pl_server.embedded_device import EmbeddedDevice
 
 import accel
 from accel.errors import DeviceError
@@ -64,6 +66,7 @@ class Board(SimulatedBoard):
 @pytest.fixture
 def board(monkeypatch, tmp_path):
     monkeypatch.setattr(global_state, "STATE_DIR", str(tmp_path))
+    monkeypatch.setattr(pynq.ps, "CPU_ARCH", Board.arch)  # pynq 3.0 asks the host, not the device
     pynq.Device.active_device = Board()
     yield pynq.Device.active_device
     del pynq.Device._active_device
@@ -83,6 +86,19 @@ def test_fpga_loads_the_bitstream_on_pynqs_active_device(bitstream, monkeypatch)
     assert decomposes(device)
     assert device.report() == {"device": "fpga"}
     check_fpga("fpga")
+
+
+def test_a_board_is_found_from_any_thread(board, bitstream, monkeypatch):
+    def probe():
+        asyncio.get_event_loop()  # as pynq's XrtDevice does when it is made
+        return [board]
+
+    monkeypatch.setattr(EmbeddedDevice, "_probe_", probe)
+    monkeypatch.setattr(pynq.Device, "_devices", [], raising=False)
+    del pynq.Device._devices, pynq.Device._active_device
+    with ThreadPoolExecutor(2) as pool:
+        opening = [pool.submit(accel.open_device, "fpga", bitstream=bitstream) for _ in range(2)]
+    assert all(decomposes(device.result()) for device in opening)
 
 
 def test_a_board_is_not_reloaded_under_a_decomposition(bitstream):

@@ -79,10 +79,16 @@ def test_a_driver_that_skips_a_flush_fails(monkeypatch, operation, caller):
     assert squared_norm() != 36
 
 
-@pytest.mark.parametrize(("register", "value"), [("identity", 7), ("version", 99), ("board", 0)])
+@pytest.mark.parametrize(("register", "value"), [("identity", 7), ("board", 0)])
 def test_a_foreign_core_is_refused(register, value):
     with pytest.raises(DeviceError, match=f"has {register} {value:#x}, and this driver needs"):
         open_simulated(Tampered(**{register: value}))
+
+
+def test_a_core_of_the_older_format_is_told_to_be_exported_again():
+    # Version 1 had nothing where the identity is now.
+    with pytest.raises(DeviceError, match=r"commands of version 1, .* export it again"):
+        open_simulated(Tampered(version=1, identity=0))
 
 
 def test_a_core_that_changes_between_decompositions_is_refused():

@@ -13,12 +13,13 @@ pytestmark = pytest.mark.fpga
 
 
 def test_registers_leave_vitis_its_own_words():
-    # UG1399: 0x00 to 0x18 are reserved, and so is one word after each argument.
+    # UG1399: 0x00 to 0x18 are reserved, and so is one word after each argument. Its own maps put
+    # an output 16 bytes before the next register.
     control, *arguments = REGISTERS.values()
     assert control.offset == 0 and arguments[0].offset > 0x18
     for first, second in pairwise(arguments):
         assert second.offset % 4 == 0
-        assert second.offset >= first.offset + first.bits // 8 + 4
+        assert second.offset >= first.offset + (first.bits // 8 + 4 if first.writable else 16)
 
 
 def test_fields_are_aligned_and_apart():

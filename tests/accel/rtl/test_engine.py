@@ -94,6 +94,17 @@ def test_refinement_and_kept_axes(modelled, ranks):
     assert true_error(tensor, on_core) == pytest.approx(on_cpu.error, rel=1e-3, abs=3e-4)
 
 
+@pytest.mark.parametrize("goal", [{"ranks": (1, 5, 8, 8)}, {"tol": 0.2}])
+def test_an_axis_of_length_1_costs_no_cycles(modelled, goal):
+    def cycles(tensor, **goal):
+        before = modelled.driver.cycles
+        accel.rhosvd(tensor, device=modelled, **goal)
+        return modelled.driver.cycles - before
+
+    tensor, without = scan_like((10, 32, 32)), {"ranks": (5, 8, 8)} if "ranks" in goal else goal
+    assert cycles(tensor[None], **goal) == cycles(tensor, **without)
+
+
 def test_the_papers_method(tiny):
     tensor = decaying((14, 12, 10))
     found, on_cpu = (
