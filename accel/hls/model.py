@@ -5,6 +5,8 @@ latencies below as given.
 """
 
 from collections import Counter
+from collections.abc import Callable
+from itertools import product
 from math import ceil, gcd, log2
 
 from accel.hls import sizes as shared
@@ -16,34 +18,24 @@ PIPELINE_DEPTH = 30  # cycles to drain a loop of float arithmetic
 ANGLE_LATENCY = 150  # cycles from three entries to a rotation
 SWEEPS = 13  # of Jacobi, as on the Gram matrices of scans
 
+_ADDRESSING = 40  # cycles to find where a block starts, which takes a division
 _RING_TOTAL = shared.ADD_DISTANCE + 2 * PIPELINE_DEPTH
 
 
 def mode_product_cycles(sizes: Sizes, outer: int, length: int, inner: int, width: int) -> float:
-    total = 0.0
-    for (rows, columns), tiles in _output_tiles(sizes, width, outer * inner).items():
-        loads = {
-            depth: max(
-                _transfer(sizes, depth, rows, width, sizes.lanes),
-                _transfer(sizes, depth, columns, inner, sizes.lanes),
-            )
-            for depth in _pieces(length, sizes.tile)
-        }
-        store = _transfer(sizes, rows, columns, inner, 1)
-        total += tiles * (_tile_cycles(sizes, rows, columns, length, loads) + store)
-    return total
+    def load(rows: int, columns: int, depth: int) -> float:
+        factor, tensor = (depth, rows, length, width), (depth, columns, length, inner)
+        return max(_read(sizes, *factor), _read(sizes, *tensor))
+
+    return _product_cycles(sizes, width, outer * inner, length, load, inner)
 
 
 def contract_cycles(sizes: Sizes, outer: int, length: int, inner: int, width: int) -> float:
-    total = 0.0
-    for (rows, columns), tiles in _output_tiles(sizes, length, width).items():
-        loads = {
-            depth: _transfer(sizes, max(rows, columns), depth, inner, sizes.lanes)
-            for depth in _pieces(outer * inner, sizes.tile)
-        }
-        store = _transfer(sizes, rows, columns, width, 1)
-        total += tiles * (_tile_cycles(sizes, rows, columns, outer * inner, loads) + store)
-    return total
+    def load(rows: int, columns: int, depth: int) -> float:
+        left, right = (rows, depth, length, inner), (columns, depth, width, inner)
+        return max(_read(sizes, *left), _read(sizes, *right))
+
+    return _product_cycles(sizes, length, width, outer * inner, load, width)
 
 
 def qr_cycles(sizes: Sizes, length: int, width: int) -> float:
@@ -77,33 +69,45 @@ def _pieces(length: int, tile: int) -> Counter[int]:
     return +Counter({tile: length // tile, length % tile: int(length % tile > 0)})
 
 
-def _output_tiles(sizes: Sizes, rows: int, columns: int) -> dict[tuple[int, int], int]:
-    return {
-        (height, breadth): down * across
-        for height, down in _pieces(rows, sizes.tile).items()
-        for breadth, across in _pieces(columns, sizes.tile).items()
-    }
-
-
-def _transfer(sizes: Sizes, indices: int, fibres: int, inner: int, lanes: int) -> float:
-    """Cycles to move a block of an unfolding, at a burst for each run, averaged over blocks."""
+def _runs(sizes: Sizes, indices: int, fibres: int, length: int, inner: int) -> tuple[float, int]:
+    """The contiguous runs of a block of an unfolding, on average, and the stride between them."""
     if inner == 1:
-        runs = float(fibres)
-    else:
-        runs = indices * max(1, 1 + (fibres - gcd(inner, sizes.tile)) / inner)
-    return runs * BURST_LATENCY + indices * fibres / lanes
+        return fibres, length
+    return indices * max(1, 1 + (fibres - gcd(inner, sizes.tile)) / inner), inner
 
 
-def _tile_cycles(
-    sizes: Sizes, rows: int, columns: int, depth: int, loads: dict[int, float]
+def _read(sizes: Sizes, indices: int, fibres: int, length: int, inner: int) -> float:
+    """Each run takes the aligned bursts that cover it, and the bursts overlap."""
+    runs, stride = _runs(sizes, indices, fibres, length, inner)
+    words = indices * fibres + runs * (sizes.burst_words - gcd(stride, sizes.burst_words))
+    return _ADDRESSING + BURST_LATENCY + words / sizes.lanes
+
+
+def _write(sizes: Sizes, indices: int, fibres: int, length: int, inner: int) -> float:
+    runs, stride = _runs(sizes, indices, fibres, length, inner)
+    if stride % sizes.burst_words == 0:
+        return _read(sizes, indices, fibres, length, inner)
+    return _ADDRESSING + runs * BURST_LATENCY + indices * fibres
+
+
+def _product_cycles(
+    sizes: Sizes, height: int, breadth: int, depth: int, load: Callable[..., float], inner: int
 ) -> float:
-    """Loading and multiplying overlap, but for one block of each partial sum."""
-    slots = rows * ceil(columns / sizes.pe_columns)
+    """A block is loaded while the one before it is multiplied and, if it is the last of its sum
+    or its tile, joined or stored. `inner` is the result's."""
     blocks = _pieces(depth, sizes.tile)
-    steps = {size: ceil(size / sizes.pe_rows) * max(slots, shared.ADD_DISTANCE) for size in blocks}
-    overlapped = sum(
-        count * (max(loads[size], steps[size]) + PIPELINE_DEPTH) for size, count in blocks.items()
-    )
-    exposed = min(loads[max(blocks)], steps[max(blocks)])
-    join = slots * sizes.pe_rows + PIPELINE_DEPTH * (1 + log2(sizes.pe_rows))
-    return overlapped + ceil(blocks.total() / shared.BLOCKS_PER_SUM) * (exposed + join)
+    sums = ceil(blocks.total() / shared.BLOCKS_PER_SUM)
+    total = load(*(min(side, sizes.tile) for side in (height, breadth, depth)))
+    tiles = product(_pieces(height, sizes.tile).items(), _pieces(breadth, sizes.tile).items())
+    for (rows, down), (columns, across) in tiles:
+        slots = rows * ceil(columns / sizes.pe_columns)
+        steps = max(slots, shared.ADD_DISTANCE)
+        overlapped = sum(
+            count * (max(load(rows, columns, k), ceil(k / sizes.pe_rows) * steps) + PIPELINE_DEPTH)
+            for k, count in blocks.items()
+        )
+        # Counted in full, though a slow load would hide some of them.
+        join = slots * sizes.join_interval + PIPELINE_DEPTH * (1 + log2(sizes.pe_rows))
+        store = _write(sizes, rows, columns, height, inner)
+        total += down * across * (overlapped + sums * join + store)
+    return total

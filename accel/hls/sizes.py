@@ -17,15 +17,61 @@ class Sizes:
     pe_rows: int
     pe_columns: int
     tile: int  # the side of a block
-    lanes: int  # floats in a beat of a read port
+    lanes: int  # floats in a beat of a wide port
+    burst_beats: int  # enough that the 16 bursts which Vitis keeps open cover the latency
+    join_interval: int  # cycles to add up a column of the array
     eigen_lanes: int  # 2 x 2 blocks that are rotated at once
     max_rank: int  # the largest eigenproblem, and the most columns of a QR
     max_qr_length: int
 
+    @property
+    def burst_words(self) -> int:
+        return self.burst_beats * self.lanes
+
 
 SIZES = {
-    "pynq-z2": Sizes(2, 4, tile=32, lanes=2, eigen_lanes=1, max_rank=128, max_qr_length=8192),
-    "kv260": Sizes(4, 16, tile=64, lanes=4, eigen_lanes=4, max_rank=256, max_qr_length=32768),
-    "zcu104": Sizes(4, 32, tile=128, lanes=4, eigen_lanes=8, max_rank=256, max_qr_length=65536),
-    "xcvu9p": Sizes(16, 32, tile=128, lanes=16, eigen_lanes=32, max_rank=512, max_qr_length=65536),
+    "pynq-z2": Sizes(
+        2,
+        4,
+        tile=32,
+        lanes=2,
+        burst_beats=8,
+        join_interval=2,
+        eigen_lanes=1,
+        max_rank=128,
+        max_qr_length=8192,
+    ),
+    "kv260": Sizes(
+        4,
+        16,
+        tile=64,
+        lanes=4,
+        burst_beats=8,
+        join_interval=4,
+        eigen_lanes=4,
+        max_rank=256,
+        max_qr_length=32768,
+    ),
+    "zcu104": Sizes(
+        4,
+        32,
+        tile=128,
+        lanes=4,
+        burst_beats=8,
+        join_interval=4,
+        eigen_lanes=8,
+        max_rank=256,
+        max_qr_length=65536,
+    ),
+    "xcvu9p": Sizes(
+        16,
+        32,
+        tile=128,
+        lanes=16,
+        burst_beats=4,
+        join_interval=2,
+        eigen_lanes=32,
+        max_rank=512,
+        max_qr_length=65536,
+    ),
 }

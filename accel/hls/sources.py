@@ -42,7 +42,8 @@ def _config_header(board: Board) -> str:
         name: value for name, value in vars(sizes).items() if name.isupper() and name != "SIZES"
     }
     derived = {
-        "tile_beats": own.tile // own.lanes + 1,
+        "burst_words": own.burst_words,
+        "tile_bursts": own.tile * (own.tile // own.burst_words + 1),
         "max_tiles": sizes.MAX_ELEMENTS // own.tile,
     }
     steps = [2.0**-stage for stage in range(sizes.CORDIC_STAGES)]

@@ -82,25 +82,25 @@ inline Product as_product(const Command &c) {
 }
 
 // Each unit is called from one place, so that it is built once.
-inline uint32_t execute(const Beat *first_port, const Beat *second_port, float *result_port,
-                        const Command &c) {
+inline uint32_t execute(const Beat *first_port, const Beat *second_port, Beat *beat_port,
+                        float *word_port, const Command &c) {
 #pragma HLS inline
   const uint64_t left = word_at(c.left), result = word_at(c.result), extra = word_at(c.extra);
   switch (c.opcode) {
     case OPCODE_MODE_PRODUCT:
     case OPCODE_CONTRACT:
-      ttmc(first_port, second_port, result_port, as_product(c));
+      ttmc(first_port, second_port, beat_port, word_port, as_product(c));
       return STATUS_OK;
     case OPCODE_ORTHONORMALISE:
-      orthonormalise(first_port, result_port, {left, result, extra, c.length, c.width});
+      orthonormalise(first_port, word_port, {left, result, extra, c.length, c.width});
       return STATUS_OK;
     case OPCODE_EIGENVECTORS:
-      return eigenvectors(first_port, result_port, {left, result, extra, c.length, c.width})
+      return eigenvectors(first_port, word_port, {left, result, extra, c.length, c.width})
                  ? STATUS_OK
                  : STATUS_NOT_CONVERGED;
     default:
       const bool subtract = c.opcode == OPCODE_SQUARED_DISTANCE;
-      result_port[result] =
+      word_port[result] =
           sum_of_squares(first_port, second_port, left, subtract ? word_at(c.right) : left,
                          subtract, c.outer * c.length * c.inner);
       return STATUS_OK;

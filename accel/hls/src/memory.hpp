@@ -5,7 +5,7 @@
 
 #include "config.hpp"
 
-// What a read port delivers in a cycle.
+// What a wide port moves in a cycle.
 struct Beat {
   float lane[LANES];
 };

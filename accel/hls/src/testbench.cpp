@@ -54,8 +54,8 @@ class Bench {
     uint32_t words[COMMAND_WORDS] = {};
     encode(command, words);
     uint32_t identity, version, board, capabilities, status, completed;
-    const Beat *beats = reinterpret_cast<const Beat *>(memory_.data());
-    rhosvd_hls(words, beats, beats, memory_.data(), 0, 1, &identity, &version, &board,
+    Beat *beats = reinterpret_cast<Beat *>(memory_.data());
+    rhosvd_hls(words, beats, beats, beats, memory_.data(), 0, 1, &identity, &version, &board,
                &capabilities, &status, &completed);
     expect(status, STATUS_OK, 1);
     expect(completed, 1, 1);
@@ -203,7 +203,7 @@ int main() {
   bool passed = true;
   const uint32_t deep = BLOCKS_PER_SUM * TILE + 1;
   for (const uint32_t size : {1u, TILE - 1, TILE, TILE + 1}) {
-    for (const uint32_t inner : {1u, 3u, TILE + 1}) {
+    for (const uint32_t inner : {1u, 3u, BURST_WORDS, TILE + 1}) {
       const uint32_t outer = TILE / inner + 2;
       passed &= test_mode_product(outer, size, inner, TILE + 1, false);
       passed &= test_mode_product(outer, TILE + 1, inner, size, true);

@@ -4,15 +4,17 @@
 #include "commands.hpp"
 
 void rhosvd_hls(const uint32_t *list_port, const Beat *first_port, const Beat *second_port,
-                float *result_port, uint64_t commands, uint32_t count, uint32_t *identity,
-                uint32_t *version, uint32_t *board, uint32_t *capabilities, uint32_t *status,
-                uint32_t *completed) {
-#pragma HLS interface mode=m_axi port=list_port bundle=list offset=off
+                Beat *beat_port, float *word_port, uint64_t commands, uint32_t count,
+                uint32_t *identity, uint32_t *version, uint32_t *board, uint32_t *capabilities,
+                uint32_t *status, uint32_t *completed) {
+#pragma HLS interface mode=m_axi port=list_port bundle=list offset=off max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=word_port bundle=list offset=off max_write_burst_length=64
 #pragma HLS interface mode=m_axi port=first_port bundle=first offset=off max_read_burst_length=64
 #pragma HLS interface mode=m_axi port=second_port bundle=second offset=off max_read_burst_length=64
-#pragma HLS interface mode=m_axi port=result_port bundle=result offset=off max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=beat_port bundle=result offset=off
 #pragma HLS aggregate variable=first_port
 #pragma HLS aggregate variable=second_port
+#pragma HLS aggregate variable=beat_port
 #pragma HLS interface mode=s_axilite port=return bundle=control
 #include "registers.inc"
 
@@ -27,7 +29,7 @@ each_command:
     const Command command = fetch(list_port, commands + number * COMMAND_BYTES);
     outcome = check(command);
     if (outcome == STATUS_OK) {
-      outcome = execute(first_port, second_port, result_port, command);
+      outcome = execute(first_port, second_port, beat_port, word_port, command);
     }
     done += outcome == STATUS_OK;
   }

@@ -22,36 +22,50 @@ struct Product {
   bool over_fibres;
 };
 
-// The part of the product that the array holds at one time.
-struct Part {
-  Span rows, columns;
-  uint32_t first_k, depth;
-  bool over_fibres;
+// What the array multiplies at one time. It adds up BLOCKS_PER_SUM blocks before it is emptied into
+// the totals: a single float sum over a million fibres would lose three digits.
+struct Block {
+  Span rows, columns, deep;
+  bool starts_sum, ends_sum, is_first_sum, ends_tile;
 };
 
-inline Span depth_of(const Part &part, uint32_t block) {
-#pragma HLS inline
-  return tile_from(part.first_k + block * TILE, part.depth);
+// Blocks are numbered along k, then down the result's rows, then across its columns.
+// Each stage gets a copy of its own.
+inline void plan_block(Product product, uint32_t number, Block &for_first, Block &for_second,
+                       Block &for_array) {
+#pragma HLS inline off
+  const uint32_t blocks = ceil_divide(product.depth, TILE), down = ceil_divide(product.rows, TILE);
+  const uint32_t tile = number / blocks, k = number - tile * blocks;
+  const uint32_t column = tile / down, row = tile - column * down;
+  const Block block = {tile_from(row * TILE, product.rows),
+                       tile_from(column * TILE, product.columns),
+                       tile_from(k * TILE, product.depth),
+                       k % BLOCKS_PER_SUM == 0,
+                       (k + 1) % BLOCKS_PER_SUM == 0 || k + 1 == blocks,
+                       k < BLOCKS_PER_SUM,
+                       k + 1 == blocks};
+  for_first = block;
+  for_second = block;
+  for_array = block;
 }
 
 template <bool FIRST>
-void load_operand(const Beat *port, Unfolding tensor, Part part, uint32_t block,
-                  float tile[TILE][TILE]) {
+void load_operand(const Beat *port, Product product, Block block, float tile[TILE][TILE]) {
 #pragma HLS inline off
-  const Span deep = depth_of(part, block);
-  const Span broad = FIRST ? part.rows : part.columns;
-  const bool flip = part.over_fibres;
-  read_block(port, tensor, flip ? broad : deep, flip ? deep : broad, flip, tile);
+  const Span broad = FIRST ? block.rows : block.columns;
+  const bool flip = product.over_fibres;
+  read_block(port, FIRST ? product.first : product.second, flip ? broad : block.deep,
+             flip ? block.deep : broad, flip, tile);
 }
 
 // Every element does one multiply-add a cycle. It visits all its sums before it returns to one,
 // and idles through spare slots if they are fewer than ADD_DISTANCE.
-inline void accumulate(const float first[TILE][TILE], const float second[TILE][TILE], Part part,
-                       uint32_t block, float sums[PE_ROWS][SLOTS][PE_COLUMNS]) {
+inline void accumulate(const float first[TILE][TILE], const float second[TILE][TILE], Block block,
+                       float sums[PE_ROWS][SLOTS][PE_COLUMNS]) {
 #pragma HLS inline off
-  const uint32_t depth = depth_of(part, block).count;
-  const uint32_t groups = ceil_divide(part.columns.count, PE_COLUMNS);
-  const uint32_t slots = larger(part.rows.count * groups, ADD_DISTANCE);
+  const uint32_t depth = block.deep.count;
+  const uint32_t groups = ceil_divide(block.columns.count, PE_COLUMNS);
+  const uint32_t slots = larger(block.rows.count * groups, ADD_DISTANCE);
   const uint32_t cycles = ceil_divide(depth, PE_ROWS) * slots;
   uint32_t step = 0, slot = 0, row = 0, group = 0;
 outer_products:
@@ -59,18 +73,18 @@ outer_products:
 #pragma HLS loop_tripcount min=ADD_DISTANCE max=BLOCK_CYCLES
 #pragma HLS pipeline II=1
 #pragma HLS dependence variable=sums type=inter direction=RAW distance=ADD_DISTANCE dependent=true
-    const bool fresh = block == 0 && step == 0;
+    const bool fresh = block.starts_sum && step == 0;
   array_rows:
     for (uint32_t i = 0; i < PE_ROWS; ++i) {
 #pragma HLS unroll
       const uint32_t k = step * PE_ROWS + i;
-      const bool live = k < depth && row < part.rows.count;
+      const bool live = k < depth && row < block.rows.count;
       const float shared = live ? first[k][row] : 0.0f;
     array_columns:
       for (uint32_t j = 0; j < PE_COLUMNS; ++j) {
 #pragma HLS unroll
         const uint32_t column = group * PE_COLUMNS + j;
-        const float own = live && column < part.columns.count ? second[k][column] : 0.0f;
+        const float own = live && column < block.columns.count ? second[k][column] : 0.0f;
         sums[i][slot][j] = (fresh ? 0.0f : sums[i][slot][j]) + shared * own;
       }
     }
@@ -82,40 +96,17 @@ outer_products:
   }
 }
 
-// The next block arrives from DDR, into the other half of each tile, while this one is used.
-// Only the last stage touches `sums`; unless they are called stable, the loads would wait for it.
-inline void stream_blocks(const Beat *first_port, const Beat *second_port, Unfolding first,
-                          Unfolding second, Part part, uint32_t blocks,
-                          float sums[PE_ROWS][SLOTS][PE_COLUMNS]) {
-#pragma HLS inline off
-each_block:
-  for (uint32_t block = 0; block < blocks; ++block) {
-#pragma HLS loop_tripcount min=1 max=BLOCKS_PER_SUM
-#pragma HLS dataflow
-#pragma HLS stable variable=sums
-    float first_tile[TILE][TILE];
-#pragma HLS array_partition variable=first_tile type=cyclic factor=PE_ROWS dim=1
-#pragma HLS array_partition variable=first_tile type=cyclic factor=LANES dim=2
-    float second_tile[TILE][TILE];
-#pragma HLS array_partition variable=second_tile type=cyclic factor=PE_ROWS dim=1
-#pragma HLS array_partition variable=second_tile type=cyclic factor=PE_COLUMNS dim=2
-    load_operand<true>(first_port, first, part, block, first_tile);
-    load_operand<false>(second_port, second, part, block, second_tile);
-    accumulate(first_tile, second_tile, part, block, sums);
-  }
-}
-
-// Adds each column of the array to the totals. At this interval a column needs just one adder.
-inline void join_columns(const float sums[PE_ROWS][SLOTS][PE_COLUMNS], Part part,
+// Adds each column of the array to the totals. It takes PE_ROWS / JOIN_INTERVAL adders.
+inline void join_columns(const float sums[PE_ROWS][SLOTS][PE_COLUMNS], Block block,
                          float totals[TILE][TILE]) {
 #pragma HLS inline off
-  const uint32_t groups = ceil_divide(part.columns.count, PE_COLUMNS);
-  const uint32_t slots = part.rows.count * groups;
+  const uint32_t groups = ceil_divide(block.columns.count, PE_COLUMNS);
+  const uint32_t slots = block.rows.count * groups;
   uint32_t row = 0, group = 0;
 each_slot:
   for (uint32_t slot = 0; slot < slots; ++slot) {
 #pragma HLS loop_tripcount min=1 max=SLOTS
-#pragma HLS pipeline II=PE_ROWS
+#pragma HLS pipeline II=JOIN_INTERVAL
 #pragma HLS dependence variable=totals type=inter dependent=false
   each_tree:
     for (uint32_t j = 0; j < PE_COLUMNS; ++j) {
@@ -128,7 +119,7 @@ each_slot:
         terms[i] = sums[i][slot][j];
       }
       const uint32_t column = group * PE_COLUMNS + j;
-      const float before = part.first_k == 0 ? 0.0f : totals[row][column];
+      const float before = block.is_first_sum ? 0.0f : totals[row][column];
       totals[row][column] = before + tree_sum<PE_ROWS>(terms);
     }
     const bool row_done = group + 1 == groups;
@@ -137,33 +128,55 @@ each_slot:
   }
 }
 
-// The array is emptied into the totals every BLOCKS_PER_SUM blocks: a single float sum over a
-// million fibres would lose three digits.
-inline void ttmc(const Beat *first_port, const Beat *second_port, float *result_port,
+inline void multiply_block(const float first[TILE][TILE], const float second[TILE][TILE],
+                           Block block, Product product, float sums[PE_ROWS][SLOTS][PE_COLUMNS],
+                           float totals[TILE][TILE], Beat *beat_port, float *word_port) {
+#pragma HLS inline off
+  accumulate(first, second, block, sums);
+  if (block.ends_sum) {
+    join_columns(sums, block, totals);
+  }
+  if (block.ends_tile) {
+    write_block(beat_port, word_port, product.result, block.rows, block.columns, totals);
+  }
+}
+
+// The next block arrives from DDR, into the other half of each tile, while this one is used. Only
+// the last stage touches the sums and totals; unless they are called stable, loads would wait.
+inline void stream_blocks(const Beat *first_port, const Beat *second_port, Beat *beat_port,
+                          float *word_port, Product product, uint32_t blocks,
+                          float sums[PE_ROWS][SLOTS][PE_COLUMNS], float totals[TILE][TILE]) {
+#pragma HLS inline off
+each_block:
+  for (uint32_t number = 0; number < blocks; ++number) {
+#pragma HLS loop_tripcount min=1 max=MAX_TILES
+#pragma HLS dataflow
+#pragma HLS stable variable=sums
+#pragma HLS stable variable=totals
+    float first_tile[TILE][TILE];
+#pragma HLS array_partition variable=first_tile type=cyclic factor=PE_ROWS dim=1
+#pragma HLS array_partition variable=first_tile type=cyclic factor=LANES dim=2
+    float second_tile[TILE][TILE];
+#pragma HLS array_partition variable=second_tile type=cyclic factor=PE_ROWS dim=1
+#pragma HLS array_partition variable=second_tile type=cyclic factor=PE_COLUMNS dim=2
+    Block for_first, for_second, for_array;
+    plan_block(product, number, for_first, for_second, for_array);
+    load_operand<true>(first_port, product, for_first, first_tile);
+    load_operand<false>(second_port, product, for_second, second_tile);
+    multiply_block(first_tile, second_tile, for_array, product, sums, totals, beat_port, word_port);
+  }
+}
+
+inline void ttmc(const Beat *first_port, const Beat *second_port, Beat *beat_port, float *word_port,
                  Product product) {
 #pragma HLS inline off
   float sums[PE_ROWS][SLOTS][PE_COLUMNS];
 #pragma HLS array_partition variable=sums type=complete dim=1
 #pragma HLS array_partition variable=sums type=complete dim=3
   float totals[TILE][TILE];
+#pragma HLS array_partition variable=totals type=cyclic factor=LANES dim=1
 #pragma HLS array_partition variable=totals type=cyclic factor=PE_COLUMNS dim=2
-column_tiles:
-  for (uint32_t column = 0; column < product.columns; column += TILE) {
-#pragma HLS loop_tripcount min=1 max=MAX_TILES
-    const Span columns = tile_from(column, product.columns);
-  row_tiles:
-    for (uint32_t row = 0; row < product.rows; row += TILE) {
-#pragma HLS loop_tripcount min=1 max=MAX_TILES
-      const Span rows = tile_from(row, product.rows);
-    partial_sums:
-      for (uint32_t k = 0; k < product.depth; k += BLOCKS_PER_SUM * TILE) {
-#pragma HLS loop_tripcount min=1 max=MAX_TILES
-        const Part part = {rows, columns, k, product.depth, product.over_fibres};
-        const uint32_t blocks = smaller(BLOCKS_PER_SUM, ceil_divide(product.depth - k, TILE));
-        stream_blocks(first_port, second_port, product.first, product.second, part, blocks, sums);
-        join_columns(sums, part, totals);
-      }
-      write_block(result_port, product.result, rows, columns, totals);
-    }
-  }
+  const uint32_t tiles = ceil_divide(product.rows, TILE) * ceil_divide(product.columns, TILE);
+  const uint32_t blocks = tiles * ceil_divide(product.depth, TILE);
+  stream_blocks(first_port, second_port, beat_port, word_port, product, blocks, sums, totals);
 }

@@ -36,7 +36,7 @@ struct Run {
 // segment for each, and every segment has a run on every line.
 class Walk {
  public:
-  bool lines_are_fibres;
+  bool lines_are_fibres, is_whole_bursts;
   uint32_t runs;
 
   Walk(const Unfolding &tensor, Span indices, Span fibres) {
@@ -51,6 +51,7 @@ class Walk {
     runs = lines_ * (lines_are_fibres ? 1 : ceil_divide(skipped + fibres.count, tensor.inner));
     segment_ = tensor.address + (outer * tensor.length + indices.first) * tensor.inner;
     next_ = {segment_ + skipped, smaller(places_, line_stride_ - skipped), 0, 0};
+    is_whole_bursts = (next_.address | line_stride_ | places_) % BURST_WORDS == 0;
   }
 
   Run step() {
@@ -66,36 +67,63 @@ class Walk {
     return run;
   }
 
+  // Moves on to the run's next burst, or to the first of the next run.
+  void next_burst(Run &run, uint32_t &burst) {
+#pragma HLS inline
+    if (++burst * BURST_WORDS >= run.address % BURST_WORDS + run.count) {
+      run = step();
+      burst = 0;
+    }
+  }
+
  private:
   uint32_t lines_, places_, line_stride_, segment_stride_;
   uint64_t segment_;
   Run next_;
 };
 
-// One burst. Each beat is rotated so that lane l always writes to places that are l modulo LANES,
-// which lie in banks of their own however the run is aligned.
+static_assert(TILE % BURST_WORDS == 0, "a tile's line is whole bursts");
+
+// The word of a tile at a place on a line.
+template <bool LINE_IS_ROW, typename Word>
+Word &word_of(Word tile[TILE][TILE], uint32_t line, uint32_t place) {
+#pragma HLS inline
+  return tile[LINE_IS_ROW ? line : place][LINE_IS_ROW ? place : line];
+}
+
+// Vitis waits out the latency of each burst whose length varies, but overlaps those of a fixed
+// length in a pipeline. So a run is read as the aligned bursts that cover it, which stay within its
+// buffer's pages. Each beat is rotated so that lane l always writes to places that are l modulo
+// LANES, which lie in banks of their own however the run is aligned.
 template <bool LINE_IS_ROW>
-void read_run(const Beat *port, Run run, float tile[TILE][TILE]) {
+void read_runs(const Beat *port, Walk walk, float tile[TILE][TILE]) {
 #pragma HLS inline off
-  const uint32_t skew = run.address % LANES;
-  const uint32_t beats = ceil_divide(skew + run.count, LANES);
-  const uint64_t first_beat = run.address / LANES;
-burst:
-  for (uint32_t b = 0; b < beats; ++b) {
-#pragma HLS loop_tripcount min=1 max=TILE_BEATS
-#pragma HLS pipeline II=1
+  Run run = walk.step();
+  uint32_t burst = 0;
+each_burst:
+  for (uint32_t done = 0; done < walk.runs; done += burst == 0) {
+#pragma HLS loop_tripcount min=1 max=TILE_BURSTS
+#pragma HLS pipeline II=BURST_BEATS
 #pragma HLS dependence variable=tile type=inter dependent=false
-    const Beat beat = port[first_beat + b];
-  rotate:
-    for (uint32_t l = 0; l < LANES; ++l) {
+    const uint32_t skew = run.address % BURST_WORDS;
+    const uint64_t first_beat = (run.address / BURST_WORDS + burst) * BURST_BEATS;
+  each_beat:
+    for (uint32_t b = 0; b < BURST_BEATS; ++b) {
 #pragma HLS unroll
-      const uint32_t source = (l + skew - run.at) % LANES;
-      const uint32_t word = b * LANES + source - skew;  // wraps round ahead of the run
-      const uint32_t place = (run.at + word) / LANES * LANES + l;
-      if (word < run.count) {
-        tile[LINE_IS_ROW ? run.line : place][LINE_IS_ROW ? place : run.line] = beat.lane[source];
+      const Beat beat = port[first_beat + b];
+    rotate:
+      for (uint32_t l = 0; l < LANES; ++l) {
+#pragma HLS unroll
+        const uint32_t source = (l + skew - run.at) % LANES;
+        // This wraps round ahead of the run.
+        const uint32_t word = burst * BURST_WORDS + b * LANES + source - skew;
+        if (word < run.count) {
+          const uint32_t place = (run.at + word) / LANES * LANES + l;
+          word_of<LINE_IS_ROW>(tile, run.line, place) = beat.lane[source];
+        }
       }
     }
+    walk.next_burst(run, burst);
   }
 }
 
@@ -103,25 +131,45 @@ burst:
 inline void read_block(const Beat *port, const Unfolding &tensor, Span indices, Span fibres,
                        bool transposed, float tile[TILE][TILE]) {
 #pragma HLS inline
-  Walk walk(tensor, indices, fibres);
-read_runs:
-  for (uint32_t r = 0; r < walk.runs; ++r) {
-#pragma HLS loop_tripcount min=1 max=TILE
-    const Run run = walk.step();
-    if (walk.lines_are_fibres == transposed) {
-      read_run<true>(port, run, tile);
-    } else {
-      read_run<false>(port, run, tile);
-    }
+  const Walk walk(tensor, indices, fibres);
+  if (walk.lines_are_fibres == transposed) {
+    read_runs<true>(port, walk, tile);
+  } else {
+    read_runs<false>(port, walk, tile);
   }
 }
 
-// Folds tile[index][fibre] back into a tensor.
-inline void write_block(float *port, const Unfolding &tensor, Span indices, Span fibres,
-                        const float tile[TILE][TILE]) {
+// For runs that are whole bursts.
+template <bool LINE_IS_ROW>
+void write_beats(Beat *port, Walk walk, const float tile[TILE][TILE]) {
 #pragma HLS inline off
-  Walk walk(tensor, indices, fibres);
-write_runs:
+  Run run = walk.step();
+  uint32_t burst = 0;
+each_burst:
+  for (uint32_t done = 0; done < walk.runs; done += burst == 0) {
+#pragma HLS loop_tripcount min=1 max=TILE_BURSTS
+#pragma HLS pipeline II=BURST_BEATS
+    const uint64_t first_beat = (run.address / BURST_WORDS + burst) * BURST_BEATS;
+    const uint32_t first_place = (run.at / BURST_WORDS + burst) * BURST_WORDS;
+  each_beat:
+    for (uint32_t b = 0; b < BURST_BEATS; ++b) {
+#pragma HLS unroll
+      Beat beat;
+    each_lane:
+      for (uint32_t l = 0; l < LANES; ++l) {
+#pragma HLS unroll
+        beat.lane[l] = word_of<LINE_IS_ROW>(tile, run.line, first_place + b * LANES + l);
+      }
+      port[first_beat + b] = beat;
+    }
+    walk.next_burst(run, burst);
+  }
+}
+
+// For any other runs: a pointer cannot write part of a beat.
+inline void write_words(float *port, Walk walk, const float tile[TILE][TILE]) {
+#pragma HLS inline off
+each_run:
   for (uint32_t r = 0; r < walk.runs; ++r) {
 #pragma HLS loop_tripcount min=1 max=TILE
     const Run run = walk.step();
@@ -133,5 +181,19 @@ write_runs:
       const uint32_t fibre = walk.lines_are_fibres ? run.line : run.at + word;
       port[run.address + word] = tile[index][fibre];
     }
+  }
+}
+
+// Folds tile[index][fibre] back into a tensor.
+inline void write_block(Beat *beat_port, float *word_port, const Unfolding &tensor, Span indices,
+                        Span fibres, const float tile[TILE][TILE]) {
+#pragma HLS inline
+  const Walk walk(tensor, indices, fibres);
+  if (!walk.is_whole_bursts) {
+    write_words(word_port, walk, tile);
+  } else if (walk.lines_are_fibres) {
+    write_beats<false>(beat_port, walk, tile);
+  } else {
+    write_beats<true>(beat_port, walk, tile);
   }
 }

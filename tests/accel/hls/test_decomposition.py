@@ -133,5 +133,8 @@ def test_the_model_never_beats_the_array_and_the_arrays_fit_the_board(board):
     ideal = 512**4 / (sizes.pe_rows * sizes.pe_columns)
     assert ideal < model.contract_cycles(sizes, 1, 512, 512**2, 512) < 3 * ideal
     assert ideal < model.mode_product_cycles(sizes, 512, 512, 512, 512) < 4 * ideal
+    if board in ("kv260", "xcvu9p"):
+        multiplying = 32 * 256**3 / (sizes.pe_rows * sizes.pe_columns)
+        assert model.mode_product_cycles(sizes, 1, 256, 256**2, 32) < 1.5 * multiplying
     on_chip = 2048 * chip.bram18 + 16384 * chip.uram  # bytes, in words of 32 bits
     assert sum(model.memory_bytes(sizes).values()) < 0.8 * on_chip

@@ -83,6 +83,13 @@ def test_products_at_the_edges_of_a_tile(length, width):
         check_products((outer, length, inner), 1, width)
 
 
+@pytest.mark.parametrize("board", ["kv260", "xcvu9p"])
+def test_results_that_leave_in_whole_bursts(board):
+    burst = SIZES[board].burst_words
+    check_products((5, 7, 3 * burst), 1, 3, board)  # tiles that cross from one slice to the next
+    check_products((70, 3 * burst), 1, 3 * burst, board)  # along the last mode
+
+
 @given(st.lists(st.integers(1, 7), min_size=1, max_size=6), st.integers(1, 9), st.data())
 def test_products_along_any_mode_of_any_order(shape, width, data):
     check_products(tuple(shape), data.draw(st.integers(0, len(shape) - 1)), width)
