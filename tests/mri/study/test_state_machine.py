@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from mri import cli
+from mri.study.manifest import MANIFEST
 from tests.mri import phantoms
-from tests.mri.study.trees import INDEXES, contents, invoke, write_dicom
+from tests.mri.study.trees import INDEXES, contents, invoke, named, run, write_dicom
 
 SOURCES = ("a.nii", "sub/b.nii.gz", "sub/b.bval", "SHA256SUMS", "raw/1.dcm", "raw/2.dcm")
 MODES = st.sampled_from([(), (), ("--max-error", "20")])
@@ -27,16 +28,16 @@ class Studies(RuleBasedStateMachine):
         self.study, self.packed = self.home / "study", self.home / "packed"
         self.count = 0
         self.whole = None  # the archive's files, when a run last vouched for them all
-        self.exact = None  # the study as it was, when an exact archive last held just that
+        self.restored = None  # what it restored then
 
     def teardown(self):
         shutil.rmtree(self.home)
 
-    @initialize(run=st.booleans())
-    def begin(self, run):
+    @initialize(is_fresh=st.booleans())
+    def begin(self, is_fresh):
         for name in SOURCES[:-1]:
             self.write_source(name)
-        if run:
+        if not is_fresh:
             self.compress((), False)
 
     @rule(name=st.sampled_from(SOURCES))
@@ -56,11 +57,20 @@ class Studies(RuleBasedStateMachine):
             os.truncate(self.study / name, 5) if cut else (self.study / name).unlink()
 
     @precondition(lambda self: contents(self.packed))
-    @rule(data=st.data(), delete=st.booleans())
-    def harm_output(self, data, delete):
-        path = self.packed / data.draw(st.sampled_from(sorted(contents(self.packed))))
+    @rule(seed=st.integers(0, 999))
+    def harm_outputs(self, seed):
         self.count += 1
-        path.unlink() if delete else path.write_bytes(path.read_bytes() + b"edit %d\n" % self.count)
+        random = np.random.default_rng([seed, self.count])  # Hypothesis favours the first names
+        for name in sorted(contents(self.packed)):
+            path, chance = self.packed / name, random.random()
+            if chance < 0.1:
+                path.unlink()
+            elif chance < 0.3:
+                path.write_bytes(path.read_bytes() + b"edit %d\n" % self.count)
+        if self.whole:
+            self.inspect_and_restore()
+        if random.random() < 0.5:
+            self.compress((), False)
 
     @rule()
     def copy_both_trees(self):
@@ -101,7 +111,7 @@ class Studies(RuleBasedStateMachine):
 
         could_finish = self.would_succeed(mode, overwrite)
         self.checked_run(killed_run, overwrite)
-        self.whole = self.exact = None
+        self.whole = self.restored = None
         assert self.would_succeed(mode, overwrite) == could_finish
 
     @precondition(lambda self: self.whole)
@@ -111,12 +121,14 @@ class Studies(RuleBasedStateMachine):
         if not INDEXES & now.keys():
             return  # nothing tells it from a study that 0.2.0 archived
         back = self.home / "back"
+        harmed = {Path(name).name for name in self.whole if now.get(name) != self.whole[name]}
         for command in ([cli.inspect, self.packed], [cli.decompress, self.packed, "-o", back]):
-            invoke(*command, exit_code=int(now != self.whole))
-        if self.exact and now == self.whole:
-            assert contents(back) == self.exact
-        elif self.exact and now.get("rhosvd-manifest.jsonl") == self.whole["rhosvd-manifest.jsonl"]:
-            assert contents(back).items() <= self.exact.items()
+            failed = named(run(*command, exit_code=int(bool(harmed))), "failed")
+            assert failed == harmed or MANIFEST in harmed
+        if not harmed:
+            assert contents(back) == self.restored
+        elif MANIFEST not in harmed:
+            assert contents(back).items() <= self.restored.items()
         shutil.rmtree(back, ignore_errors=True)
 
     def run(self, options, packed=None):
@@ -131,9 +143,9 @@ class Studies(RuleBasedStateMachine):
         shutil.rmtree(trial)
         return code == 0
 
-    def checked_run(self, run, overwrite):
+    def checked_run(self, action, overwrite):
         study, before, members = contents(self.study), contents(self.packed), self.members()
-        code = run()
+        code = action()
         after = contents(self.packed)
         assert contents(self.study) == study
         assert before.keys() <= after.keys()
@@ -143,7 +155,7 @@ class Studies(RuleBasedStateMachine):
             assert not any(b"edit " in before[name] for name in replaced & INDEXES)
             assert PACK not in replaced or (members and members.items() <= self.members().items())
         if after != before:
-            self.whole = self.exact = None
+            self.whole = self.restored = None
         return code
 
     def members(self):
@@ -161,12 +173,12 @@ class Studies(RuleBasedStateMachine):
         shutil.rmtree(self.home / "back")
         assert all(back[name] == study[name] for name in study if not (mode and ".nii" in name))
         assert not any(path.name != "summary.json" for path in self.packed.glob(".rhosvd/*"))
-        self.whole, self.exact = contents(self.packed), back
+        self.whole, self.restored = contents(self.packed), back
 
 
 TestStudies = Studies.TestCase
 TestStudies.settings = settings(
-    max_examples=int(os.environ.get("RHOSVD_TEST_EXAMPLES", 15)),
+    max_examples=int(os.environ.get("RHOSVD_TEST_EXAMPLES", 60)),
     stateful_step_count=12,
     phases=[Phase.generate],
 )
