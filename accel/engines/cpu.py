@@ -39,7 +39,8 @@ class NumpyEngine(ArrayEngine):
 
     def upload_sparse(self, matrix: Any) -> Any:
         # SciPy's other formats would convert or transpose themselves for every product.
-        return matrix if matrix.format in ("csr", "csc", "coo") else matrix.tocsr()
+        is_ready = getattr(matrix, "format", None) in (None, "csr", "csc", "coo")
+        return matrix if is_ready else matrix.tocsr()
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         return np.empty(shape, self.traits.dtype)

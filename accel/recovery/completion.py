@@ -58,7 +58,12 @@ def complete(
         entries = Entries(engine, engine.xp.moveaxis(engine.upload(given.source), last, -1))
         if entries.density == 1:
             return rhosvd(x, wanted, refine=True, seed=seed, device=device)
-        counts = [entries.counts[axes.index(axis)] for axis in range(x.ndim)]
+        counts: dict[tuple[int, ...], Array] = {
+            (a,): entries.counts[axes.index(a)] for a in range(x.ndim)
+        }
+        # Axes of full rank share nothing, so each of their joint indices stands alone.
+        if len(full := tuple(a for a in axes if sizes[a] == x.shape[a] > 1)) > 1:
+            counts[full] = entries.sums(entries.weights, *map(axes.index, full)).real
         _check_counts(counts, wanted, sizes, unknowns)
         if not entries.energy:
             return rhosvd(given.returned(np.zeros(x.shape, given.dtype)), wanted, device=device)
@@ -83,28 +88,32 @@ def _unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
     return prod(useful) + sum(r * (length - r) for r, length in zip(useful, shape, strict=True))
 
 
-def _check_counts(counts: list[Array], ranks: Ranks, sizes: Sequence[int], unknowns: int) -> None:
-    """`counts` has, for each axis, how many entries each slice has."""
-    if (present := int(counts[0].sum())) < unknowns:
+def _check_counts(
+    counts: dict[tuple[int, ...], Array], ranks: Ranks, sizes: Sequence[int], unknowns: int
+) -> None:
+    """`counts` has how many entries are present at each index of an axis, or of several."""
+    if (present := int(counts[(0,)].sum())) < unknowns:
         raise ValueError(
             f"too few entries: {present} are present, and ranks {tuple(ranks)} have {unknowns} "
             "unknowns; lower the ranks"
         )
-    for axis, found in enumerate(counts):
+    for axes, found in counts.items():
         if not found.all():
             raise ValueError(
-                f"every entry is missing in {_slices(found == 0, axis)}, so nothing can be said "
+                f"every entry is missing in {_slices(found == 0, axes)}, so nothing can be said "
                 "of it; leave out such slices"
             )
-    for axis, (found, size) in enumerate(zip(counts, sizes, strict=True)):
+    for axes, found in counts.items():
+        size = prod(sizes[axis] for axis in axes)
         if (found < (needed := min(size, prod(sizes) // size))).any():
             message = (
-                f"too few entries in {_slices(found < needed, axis)}: with fewer than {needed}, "
+                f"too few entries in {_slices(found < needed, axes)}: with fewer than {needed}, "
                 "the rest of a slice is a guess; lower the ranks"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _slices(chosen: Array, axis: int) -> str:
-    first, *others = np.flatnonzero(chosen)
-    return f"slice {first} of axis {axis}" + (f" (and {len(others)} more)" if others else "")
+def _slices(chosen: Array, axes: tuple[int, ...]) -> str:
+    places = np.argwhere(chosen)
+    names = (f"slice {index} of axis {axis}" for index, axis in zip(places[0], axes, strict=True))
+    return ", ".join(names) + (f" (and {len(places) - 1} more)" if len(places) > 1 else "")

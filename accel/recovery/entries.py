@@ -41,13 +41,14 @@ class Entries:
         self.values = scaled(values, -self.exponent)
         self.energy = float(engine.squared_norm(self.values))
         # For each mode, how many are present in each slice.
-        self.counts = [self._slice_sums(is_present, mode) for mode in range(len(self.shape))]
+        self.counts = [self.sums(is_present, mode) for mode in range(len(self.shape))]
         self.count = int(self.counts[0].sum())
         self.density = self.count / prod(self.shape)
 
-    def _slice_sums(self, tensor: Any, mode: int) -> Array:
-        others = tuple(axis for axis in range(len(self.shape)) if axis != mode)
-        return self.engine.download(tensor.sum(others))
+    def sums(self, tensor: Any, *modes: int) -> Array:
+        """Over all the other modes."""
+        others = tuple(mode for mode in range(len(self.shape)) if mode not in modes)
+        return self.engine.download(tensor.sum(others) if others else tensor)
 
     def first_model(self, ranks: Ranks, rng: np.random.Generator) -> Model:
         """Each factor from the mean products of pairs of slices, where both are present.
@@ -63,7 +64,7 @@ class Entries:
                 products, pairs = (
                     engine.download(engine.contract(t, t, mode)) for t in (tensor, self.weights)
                 )
-                offsets = self._slice_sums(tensor, mode) / self.counts[mode]
+                offsets = self.sums(tensor, mode) / self.counts[mode]
                 means = np.outer(offsets + mean, np.conj(offsets + mean))
                 moments = products / (pairs + 1) + means - np.outer(offsets, offsets.conj())
                 bases[mode] = engine.eigenvectors(engine.upload(moments), rank)[1]

@@ -36,7 +36,7 @@ def cosines(length: int) -> Array:
 
 
 class Operator:
-    """Known by its products with vectors alone, as a sparse matrix is."""
+    """Known by its products with vectors alone, as a sparse matrix or a LinearOperator is."""
 
     def __init__(self, engine: ArrayEngine, matrix: Any, shape: tuple[int, ...]) -> None:
         self.engine, self.matrix, self.shape = engine, matrix, shape

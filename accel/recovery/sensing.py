@@ -64,7 +64,7 @@ def recover(
 
     Args:
         operator: A matrix with a row for each measurement: a NumPy array or memory map, a torch
-            tensor, or a sparse matrix. It is neither changed, copied nor transposed whole.
+            tensor, a sparse matrix or a LinearOperator. It is never copied or transposed whole.
         measured: One number for each row.
         shape: The tensor's three lengths.
         rank: The highest rank of a slice under the DCT.
@@ -73,10 +73,10 @@ def recover(
     Raises:
         ValueError: There are fewer measurements than such a tensor has unknowns.
     """
-    is_dense = not is_sparse(operator)
+    is_dense = not is_sparse(operator) and not hasattr(operator, "rmatvec")
     if is_dense and not is_torch(operator) and not is_stored(operator):
         operator = unmasked(operator)
-    measured, shape = host_array(measured), tuple(shape)
+    measured, shape = host_array(measured), tuple(np.ravel(shape).tolist())
     unknowns = _check(tuple(operator.shape), measured, shape, rank, max_steps)
     exponent = frexp(finite_peak(measured, "measured", "leave out those rows"))[1]
     given = admit(operator, None)

@@ -116,6 +116,9 @@ def test_what_cannot_be_known_is_refused():
         accel.complete(with_gaps(x, present(SHAPE, 0.02)), 5)
     with pytest.raises(ValueError, match="too few entries: 0 are present"):
         accel.complete(x * np.nan, 1)
+    x[3, 4] = np.nan
+    with pytest.raises(ValueError, match="missing in slice 3 of axis 0, slice 4 of axis 1, so"):
+        accel.complete(x, (None, None, 2))
     x[7:10] = np.nan
     with pytest.raises(ValueError, match=r"missing in slice 7 of axis 0 \(and 2 more\)"):
         accel.complete(x, 2)

@@ -79,6 +79,10 @@ def test_a_sparse_operator(layout, kind):
     assert error_of(recovered(operator, TRUTH), TRUTH) < 1e-4
 
 
+def test_an_operator_that_is_only_two_functions():
+    assert error_of(recovered(scipy.sparse.linalg.aslinearoperator(OPERATOR), TRUTH), TRUTH) < 1e-4
+
+
 @pytest.mark.parametrize("form", ["dense", "fortran", "map", "int8", "sparse"])
 def test_the_operator_is_not_copied(tmp_path, form):
     x = low_tubal_rank((50, 50, 4), 1)
