@@ -294,7 +294,8 @@ def _compare(
             2 + size * (0.7 + SWERVE * min(elapsed, period)) + 0.4 * math.sqrt(dx * dx + dy * dy)
         )
         reach = min(reach, leap)
-        growth = GROWTH * (1 + SWERVE * period) if frames >= SETTLED_FRAMES else np.inf
+        may_be_entering = frames < SETTLED_FRAMES and dx * dx + dy * dy < area
+        growth = np.inf if may_be_entering else GROWTH * (1 + SWERVE * period)
         pad, best = 2 + 0.35 * size, 0.5
         farthest = leap if frames == 1 and elapsed < 1.5 * period else reach
         for b in range(len(blobs)):

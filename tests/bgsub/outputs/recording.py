@@ -35,7 +35,7 @@ def write_clip(path, codec="libx264", sound=None, *, span=(0, 14), gop=30, bf=3,
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, FPS, options, width=WIDTH, height=HEIGHT)
         stream.codec_context.gop_size, stream.codec_context.thread_count = gop, 1
-        stream.bit_rate = 0 if options else 2_000_000
+        stream.codec_context.bit_rate = 0 if options else 2_000_000
         track = sound and container.add_stream(*sound, layout="mono")
         if prepare:
             prepare(stream)
