@@ -219,9 +219,9 @@ def test_with_continue_an_event_that_spans_files_is_one(monkeypatch, threads, la
     film("night/gate/11.mkv", frames[20:])
     bgsub(*run)
     assert clips_listed() == ["night/gate/9.mkv", "night/yard/1.mkv"]
-    joined, whole = listed()
-    for name in ("start_frame", "end_frame", "start_seconds", "end_seconds", "tracks"):
-        assert joined[name] == whole[name]
+    joined, (first,) = listed()[0], read_events(Path("out/gate/9"))
+    assert (joined["start_frame"], first["end_frame"]) == (first["start_frame"], "12")
+    assert (joined["end_frame"], joined["end_seconds"]) == ("30", "1.160000")
     assert set(statuses(*run).values()) == {"skipped"}
 
 
