@@ -75,6 +75,11 @@ def test_shards_are_smaller_than_with_zarrs_own_codecs(tmp_path):
     assert ours.nbytes_stored() < 0.85 * usual.nbytes_stored()
 
 
+def test_axes_in_either_order_are_coded_alike():
+    sizes = [len(Rhosvd().encode(np.ascontiguousarray(each))) for each in (SERIES, SERIES.T)]
+    assert abs(sizes[0] - sizes[1]) <= len("false") - len("true")
+
+
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize("goal", [{"psnr": 35}, {"max_error": np.int8(9)}], ids=str)
 def test_goals_hold(tmp_path, zarr_format, goal):

@@ -22,7 +22,12 @@ def goal_of(psnr: float | None, max_error: float | None) -> codec.Goal:
 
 def encode_chunk(chunk: np.ndarray, goal: codec.Goal) -> bytes:
     """A chunk that should be exact is decoded and compared before it is given out."""
-    encoded = encode_array(chunk, goal, reverse=not chunk.flags.fnc)
+    encoded = encode_array(chunk, goal, reverse=_x_is_last(chunk.shape))
     if isinstance(goal, codec.Lossless) and decode_array(encoded).tobytes() != chunk.tobytes():
         raise ValueError("a chunk did not decode to its own values, and was not stored")
     return encoded
+
+
+def _x_is_last(shape: tuple[int, ...]) -> bool:
+    """nibabel's arrays start with x and y, and most others end with them. They are the longer."""
+    return min(shape[-2:], default=0) >= min(shape[:2], default=0)
