@@ -139,6 +139,7 @@ def _measure(
         rows = int(top + height - 1 - y) // step + 1 + MARGIN
         grid = (x, y, step, columns, rows)
         _paint(runs, first, grid, cells)
+        _fill(grid, cells)
         _find_body(grid, cells, blob)
         looks.compare(luma, plate, grid, cells, blob[_LOOKS:])
         blob[LEVEL + 1] = looks.lettering(luma, left, top, int(width), int(height))
@@ -173,6 +174,24 @@ def _paint(runs: np.ndarray, run: int, grid: looks.Grid, cells: np.ndarray) -> N
             ):
                 cells[row + column] = 1
         run = runs[run, _NEXT]
+
+
+@inner
+def _fill(grid: looks.Grid, cells: np.ndarray) -> None:
+    """Close the holes that a plain object's mask has: cells with the blob on all four sides."""
+    columns, rows = grid[3], grid[4]
+    for line in range(rows + columns):
+        first = line * columns if line < rows else line - rows
+        stride, length = (1, columns) if line < rows else (columns, rows)
+        last = first + stride * (length - 1)
+        while first < last and cells[first] <= 0:
+            first += stride
+        while first < last and cells[last] <= 0:
+            last -= stride
+        for cell in range(first, last, stride):
+            cells[cell] -= cells[cell] <= 0
+    for cell in range(rows * columns):
+        cells[cell] = cells[cell] > 0 or cells[cell] == -2
 
 
 @inner

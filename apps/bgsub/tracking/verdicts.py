@@ -22,7 +22,7 @@ LAPSE_SECONDS = 0.5  # between frames, from which a clip is a time lapse
 STEADY_SPEED = 9.0  # sizes a second
 STEADY_SECONDS = 0.4  # at no more than that, for something that moves
 RESTING_SECONDS = 1.0  # for something that does not
-STRIDES = 10  # more than a clock takes as it jumps from digit to digit
+STRIDES = 10  # more than a clock or a speck takes as it jumps from place to place
 ERRATIC = 0.45  # the share of a step that was not foreseen
 FALLING_SPEED = 2.0  # lengths a second
 SHOWER_FLAKES, SHOWER_SECONDS = 5.0, 3.0  # so many in about so long are weather
@@ -30,8 +30,9 @@ SPECK, SMALL, LARGE = 0.007, 0.015, 0.03  # sizes, as shares of the frame's diag
 # Bounds on the measures of looks.py:
 LIT, SEE_THROUGH, LETTERED = 0.8, 0.5, 5.5
 FORMLESS, BLURRED, SHARP = 0.3, 0.5, 0.85
-FAINT, BOLD = 12.0, 45.0
-LEAST_PIXELS = 3.0  # of a size or a move that means something
+UNSEEN, FAINT, BOLD, GLARING = 8.0, 12.0, 45.0, 60.0
+LEAST_SIZE, LEAST_TRAVEL = 3.0, 8.0  # pixels that mean something
+LEAST_DIAGONAL = 400.0  # pixels; in smaller frames, sizes are judged as in these
 COMPACT = 0.2  # the area over the square of the box's longer side
 
 
@@ -44,7 +45,9 @@ class Evidence:
     frames: int = 0
     steady_frames: int = 0
     steady_seconds: float = 0.0
-    farthest: float = 0.0  # pixels from its origin
+    across: float = 0.0  # pixels from its origin
+    down: float = 0.0
+    farthest: float = 0.0
     strides: int = 0  # times that it has got farther
     is_flake: bool = False
     # Running means:
@@ -56,6 +59,14 @@ class Evidence:
     compactness: float = 0.0
     step: float = 0.0
     surprise: float = 0.0
+
+    @property
+    def travel(self) -> float:
+        return math.hypot(self.across, self.down)
+
+    @property
+    def is_lit(self) -> bool:
+        return self.brighter > LIT
 
 
 @dataclass(slots=True)
@@ -73,57 +84,60 @@ class Judge:
             known.verdict = self._verdict(known, sighting.track, sighting.blob, period)
 
     def _verdict(self, known: Evidence, track: Track, blob: Blob, period: float) -> str:
-        left, top, right, bottom = track.box
-        across, down = (
-            _travel(known.origin[::2], left, right),
-            _travel(known.origin[1::2], top, bottom),
-        )
-        travel, age = math.hypot(across, down), track.last - track.first
-        size, share = track.size, track.size / self.diagonal
-        if travel >= known.farthest + 1:
-            known.farthest, known.strides = travel, known.strides + 1
+        size, age = track.size, track.last - track.first
         if known.lettering >= LETTERED and known.strides < STRIDES:
             return CLOCK
         if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
             return LIGHT if 2 * known.steady_frames >= known.frames - 1 else STREAK
+        if known.contrast < UNSEEN and known.strides < max(STRIDES, known.frames / 3):
+            return LIGHT  # what keeps going may differ in colour alone
 
-        is_lit = known.brighter > LIT
-        if is_lit and known.frames >= 3 and share < LARGE:
-            falls = down > 0.3 * abs(across)
-            if falls and travel > FALLING_SPEED * max(blob.width, blob.height) * age:
-                self.flakes += not known.is_flake
-                known.is_flake = True
-                if self.flakes > SHOWER_FLAKES:
-                    return SNOW
+        share = size / max(self.diagonal, LEAST_DIAGONAL)
+        falls = known.down > 0.3 * abs(known.across)
+        is_quick = known.travel > FALLING_SPEED * max(blob.width, blob.height) * age
+        if known.is_lit and known.frames >= 3 and share < LARGE and falls and is_quick:
+            self.flakes += not known.is_flake
+            known.is_flake = True
+            if self.flakes > SHOWER_FLAKES:
+                return SNOW
 
-        is_erratic = known.step > 0.15 * size + 1 and known.surprise > ERRATIC * known.step
+        is_erratic = known.step > 0.1 * size + 1 and known.surprise > ERRATIC * known.step
         is_steady = (
             known.steady_seconds >= max(STEADY_SECONDS, age / 2)
-            and known.steady_frames >= (5 if is_lit else 3)
-            and not (is_erratic and is_lit and known.sharpness < SHARP)
+            and known.steady_frames >= (5 if known.is_lit else 3)
+            and not (is_erratic and known.is_lit and known.sharpness < SHARP)
         )
-        if is_steady and travel >= max(LEAST_PIXELS, size / 2):
+        progresses = known.strides >= min(STRIDES, known.frames / 2)
+        if is_steady and progresses and known.travel >= max(LEAST_TRAVEL, size / 2):
             return REAL
-        is_drop = is_lit and known.sharpness < BLURRED
         if is_steady and known.steady_seconds >= RESTING_SECONDS:
-            return REAL if share >= SMALL and not is_drop else STILL
+            is_glow = known.is_lit and known.sharpness < BLURRED
+            return REAL if share >= SMALL and not is_glow and not is_erratic else STILL
+        return _by_looks(known, size, share, period >= LAPSE_SECONDS, is_erratic)
 
-        # Too brief or too fast to go by anything but its looks.
-        is_solid = known.compactness >= COMPACT and known.contrast >= FAINT
-        is_crisp = is_solid and known.sharpness >= SHARP
-        if period >= LAPSE_SECONDS and share >= SPECK and (is_crisp or not is_lit):
-            return REAL
-        if is_lit and not (is_crisp and known.contrast >= BOLD and share >= SPECK):
-            return STREAK if known.frames > 1 or share >= SPECK else FLICKER
-        if is_crisp and share >= LARGE and known.contrast >= BOLD:
-            return REAL
-        if known.frames < (3 if share >= SMALL else 4) or travel < 2 * size or size < LEAST_PIXELS:
-            return FLICKER
-        return STREAK if is_erratic or known.sharpness < BLURRED else REAL
+
+def _by_looks(known: Evidence, size: float, share: float, is_lapse: bool, is_erratic: bool) -> str:
+    """The verdict on a track that is too brief or too fast to be judged by staying."""
+    is_crisp = known.compactness >= COMPACT and known.contrast >= FAINT and known.sharpness >= SHARP
+    if is_lapse and share >= SPECK and (is_crisp or not known.is_lit):
+        return REAL
+    is_bold = is_crisp and known.contrast >= (GLARING if known.is_lit else BOLD)
+    if known.is_lit and not (is_bold and share >= SPECK):
+        return STREAK if known.frames > 1 or share >= SPECK else FLICKER
+    if is_bold and share >= LARGE and not is_erratic:
+        return REAL
+    if known.frames < (3 if share >= SMALL else 4) or known.travel < 2 * size or size < LEAST_SIZE:
+        return FLICKER
+    return STREAK if is_erratic or known.sharpness < BLURRED else REAL
 
 
 def _note(known: Evidence, sighting: Sighting, blob: Blob, period: float) -> None:
     known.frames += 1
+    left, top, right, bottom = sighting.track.box
+    known.across = _travel(known.origin[::2], left, right)
+    known.down = _travel(known.origin[1::2], top, bottom)
+    if known.travel >= known.farthest + 1:
+        known.farthest, known.strides = known.travel, known.strides + 1
     weight = 1 / min(known.frames, MEMORY_FRAMES)
     known.contrast += weight * (blob.contrast - known.contrast)
     known.brighter += weight * (blob.brighter - known.brighter)

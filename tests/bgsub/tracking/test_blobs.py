@@ -58,3 +58,10 @@ def test_a_tail_moves_the_centroid_but_not_the_body(tip):
     (blob,) = blobs_of(cv2.line(mask, (100, 100), tip, 255, 2))
     assert np.hypot(blob.x - 100, blob.y - 100) > 8
     assert np.hypot(blob.body_x - 100, blob.body_y - 100) < 1.5
+
+
+def test_a_hole_does_not_move_the_body():
+    mask = np.pad(np.full((60, 140), 255, np.uint8), 10)
+    mask[20:60, 20:70] = 0
+    (blob,) = blobs_of(mask)
+    assert (blob.body_x, blob.body_y) == pytest.approx((79.5, 39.5), abs=2)

@@ -105,3 +105,11 @@ def test_the_evaluation_counts_a_clean_scene_and_notices_a_missed_one():
     counts = evaluation.score(shots, "changed")
     assert counts["found"] == counts["visits"] - 1
     assert counts["switches"] > 0
+
+
+def test_a_flagged_patch_with_nothing_in_it_is_not():
+    def ghost(number, mask):
+        mask[90:130, 90:130] = 255 * (number > 10)
+
+    result = follow([], spoil=ghost)
+    assert (result.events, result.reasons) == ([], ["light"])
