@@ -2,9 +2,9 @@
 
     python eval/mri_fit.py SCAN... --out weights.npz
 
-The result takes the place of apps/mri/codec/weights.npz, which is part of the archive format: other
-weights make another format. Each round codes random pieces of the scans with the weights so far,
-records what the networks saw, and trains on that.
+The result takes the place of apps/mri/codec/bands/weights.npz, which is part of the archive format:
+other weights make another format. Each round codes random pieces of the scans with the weights so
+far, records what the networks saw, and trains on that.
 """
 
 import argparse
@@ -19,18 +19,19 @@ import torch
 from mri_peers import stored_voxels
 from torch.nn import Linear, functional
 
-from mri.codec import bands, forecast, pyramid
-from mri.codec.contexts import INPUTS, TRAITS
-from mri.codec.fitting import Fitter, cosine_factor
-from mri.codec.forecast import HIDDEN, ROW_GROUPS, ROW_LEANING, ROW_MEAN, ROW_STENCILS, ROWS
-from mri.codec.head import Lossy
-from mri.codec.lossy import prepare
-from mri.codec.rangecoder import LEVELS_PER_OCTAVE, UNIT_LEVEL
-from mri.codec.sample import TILES, Sample, choose_tile
-from mri.codec.source import Source, survey
-from mri.codec.stencils import GATES, GROUP_OF, STENCILS, stencil_number
-from mri.codec.stream import Stream
-from mri.codec.tiled import Tiles
+from mri.codec.arrays.source import Source, survey
+from mri.codec.bands import forecast, pyramid, trellised
+from mri.codec.bands.contexts import INPUTS, TRAITS
+from mri.codec.bands.forecast import HIDDEN, ROW_GROUPS, ROW_LEANING, ROW_MEAN, ROW_STENCILS, ROWS
+from mri.codec.bands.stencils import GATES, GROUP_OF, STENCILS, stencil_number
+from mri.codec.entropy.rangecoder import LEVELS_PER_OCTAVE, UNIT_LEVEL
+from mri.codec.entropy.stream import Stream
+from mri.codec.parts.head import TRELLIS, Lossy
+from mri.codec.parts.lossy import prepare
+from mri.codec.parts.tiled import Tiles
+from mri.codec.rate.sample import TILES, Sample, choose_tile
+from mri.codec.transform.fitting import Fitter
+from mri.codec.transform.lapped import tile_basis
 
 STEPS = (600, 1200, 1800, 4000)  # of Adam, in each round
 BATCH = 2048
@@ -61,7 +62,7 @@ def first_weights() -> Weights:
 
 
 class Networks(torch.nn.Module):
-    """mri.codec.forecast, with gradients."""
+    """mri.codec.bands.forecast, with gradients."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -121,18 +122,18 @@ def pieces(path: Path, rng: np.random.Generator) -> Iterator[tuple[Lossy, np.nda
         slices = min(depth, max(3 * z, PIECE_VOXELS // math.prod(plane)))
         start = rng.integers(depth - slices + 1)
         box = (slice(PIECE_VOLUMES), slice(start, start + slices))
-        values = prepare(source.read(box), found.scale, background)[1]
+        values = prepare(source.read(box), Lossy(found.scale, background))[1]
         values = values[:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         values = values.swapaxes(2, 3) if rng.random() < 0.5 else values
-        tiles = tuple(map(cosine_factor, map(min, (z, y, y), values.shape[1:])))
-        yield Lossy(found.scale, tiles=tiles), values.copy(), step
+        tiles = tuple(map(tile_basis, map(min, (z, y, y), values.shape[1:])))
+        yield Lossy(found.scale, bases=tiles, style=TRELLIS), values.copy(), step
 
 
 def record(paths: list[Path], weights: Weights, rng: np.random.Generator) -> torch.Tensor:
     """Rows of the forecaster's work array, then band, pass and coefficient, then the traits."""
     seen: list[np.ndarray] = []
 
-    class Recorder(bands.BandCoder):
+    class Recorder(trellised.BandCoder):
         trace = np.zeros((PIECE_VOXELS // 2, ROWS + 3), np.float32)
 
         def code(self, *arguments: Any) -> np.ndarray:

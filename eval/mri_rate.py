@@ -61,7 +61,7 @@ def our_bytes(path: Path) -> Iterator[tuple[str, int]]:
     stored = stored_voxels(path)
     bound = (float(stored.max()) - float(stored.min())) / 100 * abs(image.dataobj.slope)
     goals: dict[str, dict[str, Any]] = {target: {"psnr": float(target)} for target in DECIBELS}
-    goals |= {BOUND: {"max_error": bound}, LOSSLESS: {"lossless": True}}
+    goals |= {BOUND: {"max_error": bound}, LOSSLESS: {}}
     with tempfile.TemporaryDirectory() as folder:
         for target, goal in goals.items():
             yield target, mri.compress(path, Path(folder, "a.tkr"), overwrite=True, **goal).bytes

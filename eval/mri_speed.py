@@ -47,7 +47,8 @@ def measure(path: Path, size: float, repeats: int, folder: Path) -> dict[str, ob
     qp = PEERS["x265"].setting(DECIBELS, 1)
     seconds([*PEER_COMMAND, "encode", "sperr", scan, folder / "scan.sperr", DECIBELS], 1)
     commands = {
-        "default s": ours,
+        "lossless s": ours,
+        "--lossy s": [*ours, "--lossy"],
         "gzip -6 s": ["gzip", "-6", "--keep", "--force", scan],
         "40 dB s": [*ours, "--psnr", DECIBELS],
         "x265 slow s": [*PEER_COMMAND, "encode", "x265", scan, other, qp],
@@ -65,7 +66,7 @@ def measure(path: Path, size: float, repeats: int, folder: Path) -> dict[str, ob
         "scan": path.name,
         "MB": voxels.nbytes / 1e6,
         **found,
-        "x gzip": found["gzip -6 s"] / found["default s"],
+        "x gzip": found["gzip -6 s"] / found["lossless s"],
         "x x265": found["x265 slow s"] / found["40 dB s"],
         "x SPERR": found["SPERR decode s"] / found["decode s"],
     }

@@ -75,7 +75,7 @@ def compress(
         _write(scan, choice, settings, partial, opened, progress)
     archive = Archive(target)
     decoder = open_decoder(archive)
-    ran_on = opened if decoder.ranks else open_device("cpu")  # an exact copy has no factors
+    ran_on = opened if decoder.has_factors else open_device("cpu")
     return describe(
         archive,
         decoder,
@@ -160,7 +160,7 @@ def _goal(scan: Scan, choice: Choice, settings: Settings, overhead: int) -> code
         return codec.Lossless()
     if choice.mode == "lossy":
         rms = _NOISE_AIM * choice.noise.level
-        return codec.Unbiased(rms, choice.noise.tissue, keep_zeros=True)
+        return codec.Unbiased(rms, choice.noise.tissue, keep_zeros=True, keep_maximum=True)
     if settings.ratio is not None:
         size = int((scan.envelope.size + layout.voxel_bytes) / settings.ratio)
         if size <= overhead:

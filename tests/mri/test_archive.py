@@ -5,6 +5,7 @@ import dataclasses
 import json
 import struct
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 
 import mri
 from _appkit.errors import InputError
-from mri.archive import VERSION, Archive, Writer
+from mri import codec
+from mri.archive import VERSION, Archive, Writer, container
 from mri.settings import MODES
 from tests.mri.write_golden import CHECKSUMS, FOLDER, restored_checksum
 
@@ -36,7 +38,7 @@ def parts_of(archive):
 
 
 def rewrite(path, archive, parts, **changes):
-    with path.open("wb") as file:
+    with path.open("wb") as file, mock.patch.object(container, "VERSION", archive.version):
         writer = Writer(file, dataclasses.replace(archive.description, **changes))
         for part in parts:
             writer.add_part(part)
@@ -61,7 +63,10 @@ def test_golden_archives_restore_the_same_bytes(tmp_path, name):
 
 
 def test_every_mode_has_a_golden_archive():
-    assert {mri.inspect(FOLDER / name).mode for name in GOLDEN} == set(MODES)
+    for version in range(1, VERSION + 1):
+        archives = (Archive(path) for path in FOLDER.glob(f"v{version}-*.tkr"))
+        found = {(archive.version, archive.description.mode) for archive in archives}
+        assert found == {(version, mode) for mode in MODES}
 
 
 def test_the_documented_layout():
@@ -112,6 +117,10 @@ def test_other_voxels_than_the_encoders_are_noticed(tmp_path):
     with pytest.raises(InputError, match="decoded voxels fail"):
         mri.decompress(rewrite(tmp_path / "scan.tkr", archive, parts_of(archive)))
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_container_and_the_codec_have_one_version():
+    assert VERSION == codec.VERSION
 
 
 def test_a_newer_version_is_refused(tmp_path):

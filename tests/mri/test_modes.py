@@ -75,8 +75,8 @@ def test_the_device_is_named_only_if_it_decomposed_something(tmp_path):
         source = phantoms.save(tmp_path / "scan.nii", values)
         return mri.compress(source, device=Other(), overwrite=True, **goal).as_json()["device"]
 
-    assert [ran_on(VOLUME, lossy=True), ran_on(VOLUME, ranks=4)] == ["other"] * 2
-    assert [ran_on(VOLUME), ran_on(VOLUME * 0, psnr=40)] == ["cpu"] * 2
+    assert [ran_on(phantoms.series(4), psnr=30), ran_on(VOLUME, ranks=4)] == ["other"] * 2
+    assert [ran_on(VOLUME), ran_on(VOLUME, psnr=30), ran_on(VOLUME * 0, psnr=40)] == ["cpu"] * 3
 
 
 def test_with_no_mode_nothing_is_lost(tmp_path):

@@ -20,17 +20,21 @@ CHECKSUMS = FOLDER / "checksums.json"  # SHA-256 of each restored .nii
 
 def cases():
     volume, series = phantoms.volume((20, 22, 12)), phantoms.series(5, (20, 20, 10))
+    waves = 900 * np.sin(np.tensordot([0.5, 0.31, 2], np.indices((48, 48, 2)), 1))
     floats = volume / np.float32(7)
     floats[9, 9, 4:7] = np.nan, np.inf, -np.inf
     return {
-        "default": (series, {}),
-        "default-masked": (volume * phantoms.head_mask(volume.shape), {}),
-        "lossless": (series[..., :2], {"lossless": True}),
+        "lossy": (series, {"lossy": True}),
+        "lossy-masked": (series * phantoms.head_mask(series.shape[:3])[..., None], {"lossy": True}),
+        "lossless": (series[2:18, 2:18, 3:7], {}),
         "lossless-labels": ((volume // 300).astype(np.uint8), {}),
-        "lossless-float": (floats[6:14, 6:14], {"lossless": True}),
+        "lossless-float": (floats[4:16, 4:16], {}),
+        "lossless-masked": (volume * phantoms.head_mask(volume.shape), {}),
         "lossless-complex": (volume[:6, :6, :4].astype(np.complex64) * 1j, {}),
         "psnr": (volume, {"psnr": 35}),
         "psnr-series": (series, {"psnr": 30}),
+        "psnr-long-tiles": (waves.astype(np.int16), {"psnr": 40}),
+        "psnr-based": (phantoms.series(130, (10, 10, 6)), {"psnr": 25}),
         "psnr-bounded-float": (floats, {"psnr": 30, "max_error": 9}),
         "ratio": (volume, {"ratio": 6}),
         "max-error": (volume, {"max_error": 30}),

@@ -17,7 +17,7 @@ from mri.placeholders import check_fetched
 from mri.settings import MODES, RESTORED
 
 MAGIC = b"\x89TKR"
-VERSION = 1
+VERSION = 2  # that of the codec, whose parts it holds
 
 _START = struct.Struct("<4sH")  # magic, version
 _ENTRY = struct.Struct("<II")  # a part's length and checksum

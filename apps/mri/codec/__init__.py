@@ -1,8 +1,11 @@
-"""The array-level Tucker codec: voxels in, independently decodable byte parts out, and back.
+"""The codec, which sees only arrays: voxels in, independently decodable byte parts out, and back.
 
 encoding = encode(voxels, Psnr(40))
 parts = [encoding.head, *encoding.chunks]
 restored = Decoder(voxels.shape, voxels.dtype, parts.__getitem__).read()
+
+Its folders import one way: arrays <- entropy <- transform <- bands and prediction <- parts <- rate
+and old.
 """
 
 from mri.codec.decoder import VERSION, Decoder

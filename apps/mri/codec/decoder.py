@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from mri.codec.chunks import Box, four_axes, shape_of
+from mri.codec.arrays.chunks import Box, four_axes, shape_of
 from mri.codec.errors import CorruptPartError
-from mri.codec.head import read_head
-from mri.codec.lossless import decode_lossless
-from mri.codec.lossy import LOSSY, read_lossy
+from mri.codec.old import version1
+from mri.codec.parts.head import read_basis, read_head
+from mri.codec.parts.lossless import decode_lossless
+from mri.codec.parts.lossy import LOSSY, read_lossy
+from mri.codec.parts.tiled import read_tiles
 
-VERSION = 1  # of the format that `encode` writes
+VERSION = 2  # of the format that `encode` writes
+# What differs between versions: how a tile's basis and a lossless chunk are read.
+_READERS = {1: (version1.read_basis, version1.decode_lossless), 2: (read_basis, decode_lossless)}
 _KEPT_BYTES = 192 << 20  # of decoded chunks: a whole run of volumes
 
 
@@ -37,14 +41,17 @@ class Decoder:
         read_part: Callable[[int], bytes],
         version: int = VERSION,
     ) -> None:
-        if not 1 <= version <= VERSION:
+        if version not in _READERS:
             raise CorruptPartError(f"this release reads no format version {version}")
         self.shape, self.dtype, self._read_part = tuple(shape), np.dtype(dtype), read_part
         if min(self.shape, default=0) < 1:
             raise CorruptPartError(f"no voxels have the shape {shape}")
-        head = read_head(read_part(0), four_axes(self.shape), self.dtype)
-        self._chunking, self._lossy = head.chunking, head.lossy
+        self._version = version
+        basis_reader, self._decode_lossless = _READERS[version]
+        head = read_head(read_part(0), four_axes(self.shape), self.dtype, basis_reader)
+        self._chunking, self._lossy, self._rest = head.chunking, head.lossy, head.rest
         self.chunk_count = head.chunking.count
+        self._base: np.ndarray | None = None
         self._kept: OrderedDict[int, np.ndarray] = OrderedDict()
 
     @property
@@ -54,22 +61,29 @@ class Decoder:
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        """Those of a whole-scan core, leaving out a fourth axis that is whole; else the tile's."""
+        """Those of a whole-scan core, if there is one, less a fourth axis that is whole."""
         if not (self._lossy and self._lossy.whole):
-            return self.tile
+            return ()
         ranks = self._lossy.whole.ranks
         return ranks[::-1][: 4 if ranks[0] < self._chunking.shape[0] else min(len(self.shape), 3)]
+
+    @property
+    def has_factors(self) -> bool:
+        """Whether it holds factors that the encoder's device computed."""
+        return bool(self.ranks or (self.tile and self._chunking.chunk[0] > 1))
 
     @property
     def method(self) -> str:
         """How the voxels are coded, in a few words."""
         if self._lossy is None:
-            return "prediction from neighbouring voxels (not Tucker)"
+            along_time = self._version > 1 and self._chunking.chunk[0] > 1
+            means = "and by an HOSVD along time" if along_time else "(not Tucker)"
+            return f"prediction from neighbouring voxels {means}"
         if self._lossy.whole:
             return f"Tucker decomposition, ranks {'x'.join(map(str, self.ranks))}"
-        tiles = f"cosine tiles of {'x'.join(map(str, self.tile))}"
-        is_series = self._chunking.chunk[0] > 1
-        return f"HOSVD along time, then {tiles}" if is_series else f"{tiles} (not Tucker)"
+        kind = "cosine" if self._version > 1 else "near-cosine"
+        tiles = f"{kind} tiles of {'x'.join(map(str, self.tile))}"
+        return f"HOSVD along time, then {tiles}" if self.has_factors else f"{tiles} (not Tucker)"
 
     def read(self, region: tuple[slice, ...] | None = None) -> np.ndarray:
         """The voxels of `region`, a slice of step 1 for each axis, in Fortran order."""
@@ -135,6 +149,10 @@ class Decoder:
             self._kept.popitem(last=False)
 
     def _decode(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        if self._lossy and self._lossy.based and self._rest:
+            rest, self._rest = self._rest, None
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._base = read_tiles(rest, self._lossy, (1, *self._chunking.shape[1:]))[0]
         return self._chunking.map(self._chunk, ((i, self._read_part(1 + i)) for i in indices))
 
     def _chunk(self, numbered: tuple[int, bytes]) -> np.ndarray:
@@ -142,5 +160,5 @@ class Decoder:
         box = self._chunking.box(index)
         if self._lossy and part[:1] == LOSSY:
             with np.errstate(over="ignore"):  # damaged values may overflow before they are clipped
-                return read_lossy(part, self._lossy, box)
-        return decode_lossless(part, shape_of(box), self.dtype)
+                return read_lossy(part, self._lossy, box, self._base)
+        return self._decode_lossless(part, shape_of(box), self.dtype)

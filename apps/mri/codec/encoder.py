@@ -1,5 +1,6 @@
 """Voxels to parts: what each goal does with the codec's layers.
 
+- `Lossless` predicts each voxel, and codes what the prediction misses.
 - `Psnr` and `Size` code trellis-quantised tiles, at steps that a search finds, or the exact voxels
   where those take no more bytes. Past about 100 dB, `Psnr` is met by a bound on every voxel.
 - `MaxError` codes tiles, then a correction to each voxel that is too far off. `Psnr` and `Ranks`
@@ -18,20 +19,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from accel import Device
-from mri.codec.chunks import choose_chunking
+from mri.codec.arrays.chunks import Chunking, choose_chunking, exact_chunking
+from mri.codec.arrays.scale import Scale, is_real
+from mri.codec.arrays.source import Source, Survey, survey
+from mri.codec.entropy.stream import Stream
 from mri.codec.errors import UnreachableGoalError
-from mri.codec.fitting import Fitter
 from mri.codec.goals import Goal, Lossless, MaxError, Psnr, Ranks, Size, Unbiased
-from mri.codec.head import Head, Lossy, write_head
-from mri.codec.lossless import encode_lossless
-from mri.codec.lossy import classify, prepare, write_lossy
-from mri.codec.ranks import fit_whole, four_ranks
-from mri.codec.scale import Scale, is_real
-from mri.codec.search import Search
-from mri.codec.source import Source, Survey, survey
-from mri.codec.stream import Stream
-from mri.codec.tiled import COARSEST_STEP, FINEST_STEP
-from mri.codec.tiler import KEPT_BYTES, Tiler
+from mri.codec.parts.head import PLAIN, Head, Lossy, write_head
+from mri.codec.parts.lossless import encode_lossless
+from mri.codec.parts.lossy import classify, prepare, write_lossy
+from mri.codec.parts.tiled import COARSEST_STEP, FINEST_STEP
+from mri.codec.rate.ranks import fit_whole, four_ranks
+from mri.codec.rate.tiler import KEPT_BYTES, Tiler
+from mri.codec.transform.fitting import Fitter
 
 _NARROWEST = 2.0**-28  # correction, on the unit scale, whose multiples still fit the coder
 _STEP_PER_WIDTH = 0.75  # under a bound alone, this step gives the fewest bytes
@@ -80,14 +80,14 @@ def encode(voxels: np.ndarray, goal: Goal, device: str | Device = "cpu") -> Enco
     return _at_ranks(source, lossy, ranks, fitter)
 
 
-def _encoding(head: Head, code: Callable[[int], bytes]) -> Encoding:
-    count = head.chunking.count
-    return Encoding(write_head(head), count, head.chunking.map(code, range(count)))
+def _encoding(head: bytes, chunking: Chunking, code: Callable[[int], bytes]) -> Encoding:
+    return Encoding(head, chunking.count, chunking.map(code, range(chunking.count)))
 
 
 def _lossless(source: Source) -> Encoding:
-    chunking = source.chunking
-    return _encoding(Head(chunking), lambda i: encode_lossless(source.read(chunking.box(i))))
+    chunking = exact_chunking(source.shape, source.dtype.itemsize)
+    head = write_head(Head(chunking))
+    return _encoding(head, chunking, lambda i: encode_lossless(source.read(chunking.box(i))))
 
 
 def _width(scale: Scale, bound: float) -> float | None:
@@ -105,7 +105,7 @@ def _bounded(source: Source, scale: Scale, bound: float, fitter: Fitter) -> Enco
         return _lossless(source)
     step = _STEP_PER_WIDTH * width
     tiler = Tiler(source, Lossy(scale, width=width), max(step, FINEST_STEP), fitter)
-    return _encoding(tiler.head, lambda i: tiler.code(i, step)[0])
+    return _encoding(tiler.head, tiler.chunking, lambda i: tiler.code(i, step)[0])
 
 
 def _at_ranks(source: Source, lossy: Lossy, ranks: tuple[int, ...], fitter: Fitter) -> Encoding:
@@ -119,12 +119,12 @@ def _at_ranks(source: Source, lossy: Lossy, ranks: tuple[int, ...], fitter: Fitt
         voxels = source.read(box)
 
         def approximate(stream: Stream) -> np.ndarray:
-            centred = None if whole.shared else prepare(voxels, scale, None)[1] - origin
+            centred = None if whole.shared else prepare(voxels, lossy)[1] - origin
             return whole.code(stream, box, centred) + origin
 
-        return write_lossy(lossy, voxels, classify(voxels, None), approximate)[0]
+        return write_lossy(lossy, voxels, classify(voxels, lossy), approximate)[0]
 
-    return _encoding(Head(chunking, lossy), code)
+    return _encoding(write_head(Head(chunking, lossy)), chunking, code)
 
 
 def _to_psnr(source: Source, found: Survey, lossy: Lossy, goal: Psnr, fitter: Fitter) -> Encoding:
@@ -135,9 +135,8 @@ def _to_psnr(source: Source, found: Survey, lossy: Lossy, goal: Psnr, fitter: Fi
         tiler = Tiler(source, lossy, min(_STEP_PER_RMS * rms, coarsest), fitter)
         limit = rms**2 * found.finite * _MARGIN
         ends = (FINEST_STEP, coarsest)
-        forecasts = [outline.error for outline in tiler.outlines()]
-        if trials := Search(tiler.trials, lambda t: t.error, forecasts, limit, ends).result():
-            head = write_head(tiler.head)
+        if trials := tiler.search("error", limit, ends):
+            head = tiler.head
             exact = _lossless_within(source, len(head) + sum(trial.size for trial in trials), 0)
             return exact or Encoding(head, len(trials), tiler.parts(trials))
     bound = math.ldexp(rms * _MARGIN, scale.exponent - 2) * 4
@@ -151,12 +150,9 @@ def _to_size(source: Source, found: Survey | None, goal: Size, fitter: Fitter) -
         bits = 8 * max(goal.limit, 1) / math.prod(source.shape)
         guess = max(_STEP_AT_ONE_BIT / bits * 2 ** ((1 - bits) / 2), FINEST_STEP)
         tiler = Tiler(source, Lossy(found.scale), min(guess, 1), fitter)
-        head = write_head(tiler.head)
-        limit = goal.limit - len(head) - (tiler.chunking.count + 1) * goal.part_overhead
-        ends = (COARSEST_STEP, FINEST_STEP)
-        forecasts = [outline.size for outline in tiler.outlines()]
-        if trials := Search(tiler.trials, lambda t: t.size, forecasts, limit, ends).result():
-            return Encoding(head, len(trials), tiler.parts(trials))
+        limit = goal.limit - (tiler.chunking.count + 1) * goal.part_overhead
+        if trials := tiler.search("size", limit, (COARSEST_STEP, FINEST_STEP)):
+            return Encoding(tiler.head, len(trials), tiler.parts(trials))
     raise UnreachableGoalError(f"the voxels do not fit in {goal.limit} bytes")
 
 
@@ -184,7 +180,7 @@ def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> 
     if step < FINEST_STEP or (scale.is_integer and goal.rms < _WORTH_ROUNDING):
         return _lossless(source)
     zero = 0 if goal.keep_zeros else None
-    lossy = Lossy(scale, background=zero, stand_in=found.smallest, plain=True)
+    lossy = Lossy(scale, zero, found.smallest, goal.keep_maximum, style=PLAIN)
     tiler = Tiler(source, lossy, step, fitter)
     tissue = np.broadcast_to(True, source.shape[1:])
     if goal.tissue is not None:
@@ -204,4 +200,4 @@ def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> 
             own_step *= 0.98 / math.sqrt(worst)
         return encode_lossless(voxels)
 
-    return _encoding(tiler.head, code)
+    return _encoding(tiler.head, tiler.chunking, code)

@@ -50,12 +50,14 @@ class Unbiased:
     """Plain rounding, with an RMS error of at most `rms` inside `tissue` in every volume.
 
     `tissue` is a mask over the first three axes (all axes, if there are fewer); None means
-    everywhere. With `keep_zeros`, exactly the voxels that were zero decode to zero.
+    everywhere. With `keep_zeros`, exactly the voxels that were zero decode to zero. With
+    `keep_maximum`, those at the scan's maximum, where a receiver clipped, decode to it.
     """
 
     rms: float
     tissue: np.ndarray | None = None
     keep_zeros: bool = False
+    keep_maximum: bool = False
 
 
 Goal = Lossless | MaxError | Psnr | Size | Ranks | Unbiased

@@ -1,6 +1,8 @@
 import pytest
 
-from mri.codec import chunks, encoder, ranks, tiler
+from mri.codec import encoder
+from mri.codec.arrays import chunks
+from mri.codec.rate import ranks, tiler
 
 
 @pytest.fixture
@@ -8,6 +10,8 @@ def small_chunks(monkeypatch):
     """Makes the encoder treat a small scan as it does one that is larger than memory."""
     monkeypatch.setattr(chunks, "_VOLUME_VOXELS", 6000)
     monkeypatch.setattr(chunks, "_SERIES_VOXELS", 20_000)
+    monkeypatch.setattr(chunks, "_EXACT_VOXELS", 6000)
+    monkeypatch.setattr(chunks, "_FEWEST_VOXELS", 1)
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 4)
     monkeypatch.setattr(ranks, "_RUN_VOXELS", 30_000)
     monkeypatch.setattr(tiler, "_KEPT_VOXELS", 0)

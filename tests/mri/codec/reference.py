@@ -3,15 +3,16 @@
 import itertools
 import math
 from collections import defaultdict
-from importlib.resources import files
 
 import numpy as np
 import zstandard
 
+from tests.mri.codec.reference_predicted import layer, load_weights, predicted, units
+
 F = np.float32
 AXES = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
-with np.load(str(files("mri.codec") / "weights.npz")) as stored:
-    WEIGHTS = {name: stored[name].astype(F) for name in stored.files}
+WEIGHTS = {name: value.astype(F) for name, value in load_weights("bands").items()}
+FILTER = load_weights("transform")
 
 
 def clip(value, least, most):
@@ -182,25 +183,49 @@ def inflate(data, dtype):
     return np.frombuffer(raw.reshape(dtype.itemsize, -1).T.tobytes(), dtype)
 
 
-def lossless(part, shape, dtype):
-    if part[0] == 0:
-        return inflate(part[1:], dtype).reshape(shape)
-    n = len(dtype.names) if dtype.names else 1 + (dtype.kind == "c")
-    word, end = np.dtype(f"<u{dtype.itemsize // n}"), 5 + int.from_bytes(part[1:5], "little")
+def keys_of_version_1(part, shape, word):
+    end = 5 + int.from_bytes(part[1:5], "little")
     words, reader = inflate(part[5:end], word), Reader(part[end:])
     entries, shift, flat = reader.numbers(3, 16)
-    tops = (labels if flat else integers)(reader, (n * shape[0], *shape[1:])).ravel()
+    tops = (labels if flat else integers)(reader, shape).ravel()
+    if entries > 1:
+        return np.cumsum(words[:entries], dtype=word)[tops]
+    keys = (tops.astype(word) + words[0]) << word.type(shift)
+    if shift:
+        keys[np.argsort(tops != np.bincount(tops).argmax(), kind="stable")] += words[1:]
+    return keys
+
+
+def keys_of(part, shape, word):
+    middle = 9 + int.from_bytes(part[1:5], "little")
+    end = middle + int.from_bytes(part[5:9], "little")
+    reader, words = Reader(part[9:middle]), inflate(part[middle:end], word)
+    coding, entries, shift, common = reader.numbers(4, 16)
+    if coding == 0:
+        return words
+    tops = (labels(reader, shape) if coding == 1 else predicted(reader, part[end:], shape)).ravel()
     if entries > 1:
         keys = np.cumsum(words[:entries], dtype=word)[tops]
     else:
-        keys = (tops.astype(word) + words[0]) << word.type(shift)
-        if shift:
-            keys[np.argsort(tops != np.bincount(tops).argmax(), kind="stable")] += words[1:]
+        keys = words[0] + (tops.astype(word) << word.type(shift))
+    if shift:
+        keys[np.argsort(tops != common, kind="stable")] += words[entries:]
+    return keys
+
+
+def lossless(part, shape, dtype):
+    if part[0] == 0:
+        return inflate(part[1:], dtype).reshape(shape)
+    size = dtype.itemsize // (1 + (dtype.kind == "c"))
+    if not (is_number := dtype.kind in "iufc" and size <= 8):
+        size = 1 if dtype.itemsize <= 4 else math.gcd(dtype.itemsize, 8)
+    n, word = dtype.itemsize // size, np.dtype(f"<u{size}")
+    keys = (keys_of if part[0] == 3 else keys_of_version_1)(part, (n * shape[0], *shape[1:]), word)
     top = word.type(1 << (8 * word.itemsize - 1))
-    if dtype.kind in "ifc":
+    if is_number and dtype.kind != "u":
         keys = np.where((keys < top) & (dtype.kind != "i"), ~keys, keys ^ top)
     keys = np.moveaxis(keys.reshape(shape[0], n, -1), 1, 2).astype(
-        word.newbyteorder(dtype.byteorder)
+        word.newbyteorder(dtype.byteorder if is_number else "<")
     )
     return np.frombuffer(keys.tobytes(), dtype).reshape(shape)
 
@@ -210,13 +235,13 @@ def cosines(n, h):
     return np.rint(4096 * basis / np.linalg.norm(basis, axis=0)).astype(np.int64)
 
 
-def synthesis(factor, tiles):
-    size, m = len(factor), min(len(factor) // 2, 4)
+def synthesis(basis, tiles):
+    (factor, m), size = basis, len(basis[0])
 
     def matrix(count):
         seams = 4096 * np.eye(count * size, dtype=np.int64)
         for edge in range(size, count * size * (m > 0), size):
-            v = (cosines(m, 0.5) @ np.diag([3, 4, 4, 4][:m]) @ cosines(m, 0).T) >> 14
+            v = (cosines(m, 0.5) @ np.diag([3] + [4] * (m - 1)) @ cosines(m, 0).T) >> 14
             eye = np.eye(m, dtype=np.int64)
             p, j = (4096 * eye + v[::-1, ::-1]) >> 1, eye[::-1]
             a, near = 4096 * eye - p, slice(edge - m, edge + m)
@@ -261,13 +286,12 @@ class Volumes:
 
     def __init__(self, reader, factors, shape, plain):
         self.reader, self.factors, self.shape, self.plain = reader, factors, shape, plain
-        self.tile = tuple(map(len, factors))
+        self.tile = tuple(len(factor) for factor, _ in factors)
         self.grid = tuple(-(-n // b) for n, b in zip(shape, self.tile, strict=True))
         self.upper = None
         if math.prod(self.grid) > (256 if plain else 16):
-            self.upper = Volumes(
-                reader, [cosines(min(n, 2), 0) for n in self.grid], self.grid, plain
-            )
+            pairs = [(cosines(min(n, 2), 0), min(n, 2) // 2) for n in self.grid]
+            self.upper = Volumes(reader, pairs, self.grid, plain)
         self.own, self.wide, self.value = defaultdict(int), defaultdict(int), defaultdict(F)
         self.leanings = defaultdict(lambda: np.zeros(7, F))
 
@@ -421,34 +445,68 @@ class Volumes:
         return prediction, np.cumsum(np.abs(held))[-1], groups
 
 
-def from_tiles(reader, shape, factors, plain):
+def filtered(reader, volume):
+    if not reader.number(0, 1):
+        return volume
+    weights, padded = np.array([0, *reader.numbers(32, 16)])[:, None], np.pad(volume, 6, "edge")
+
+    def at(*step):
+        return padded[
+            tuple(slice(6 + s, 6 + s + n) for s, n in zip(step, volume.shape, strict=True))
+        ].ravel()
+
+    steps = itertools.product((-1, 0, 1), range(-6, 7), range(-6, 7))
+    taps = [
+        s
+        for s in steps
+        if s[1] ** 2 + s[2] ** 2 in ((0, 1) if s[0] else (1, 2, 4, 5, 8, 16, 18, 36))
+    ]
+    d = np.array([at(*tap) - at(0, 0, 0) for tap in taps])
+    first = units(layer(FILTER["first"], d / (abs(d) + 2) * 2048, [1024]))
+    output = layer(weights, units(layer(FILTER["second"], first, [1024])), [1024])[0]
+    gate = ((abs(at(0, 0, 2) - at(0, 0, -2)) + abs(at(0, 2, 0) - at(0, -2, 0))) * 8 - 2).clip(0, 1)
+    return volume + (output / 2**18 * gate).reshape(volume.shape)
+
+
+def from_tiles(reader, shape, factors, style):
     q = reader.number(0, 22528)
     time = reader.factor(shape[0], reader.number(0, shape[0])) if shape[0] > 1 else np.eye(1)
-    tile, order = [len(factor) for factor in factors], [0, 1, 2]
+    tile, order = [len(factor) for factor, _ in factors], [0, 1, 2]
     if 2 * min(tile) < tile[0]:
         order[0], order[tile.index(min(tile))] = tile.index(min(tile)), 0
-    volumes = Volumes(reader, [factors[a] for a in order], [shape[1 + a] for a in order], plain)
-    components = np.array([volumes.read().transpose(order) for _ in time.T])
+    volumes = Volumes(
+        reader, [factors[a] for a in order], [shape[1 + a] for a in order], style == 1
+    )
+    components = np.zeros((time.shape[1], *shape[1:]), F)
+    for component in components:
+        volume = volumes.read()
+        component[...] = (filtered(reader, volume) if style == 2 else volume).transpose(order)
     return times(time, components, 0) * F((1 + q % 1024 / 1024) * 2.0 ** (q // 1024 - 15))
 
 
 class Head:
-    def __init__(self, part, shape, dtype):
+    def __init__(self, part, shape, dtype, version):
         reader, self.dtype = Reader(part), dtype
         self.chunk = [reader.number(1, min(n, 2**24)) for n in shape]
-        self.kind = reader.number(0, 2)
+        self.kind = reader.number(0, 3)
         if self.kind == 0:
             return
         self.low, self.high = reader.scalar(dtype), reader.scalar(dtype)
         self.background, self.stand_in, self.width = (
             reader.scalar(each) if reader.number(0, 1) else None for each in (dtype, dtype, "f8")
         )
-        if self.kind == 1:
-            self.plain, self.factors = reader.number(0, 1), []
+        if self.kind != 2:
+            self.style, self.factors = reader.number(0, 2), []
             for length in self.chunk[1:]:
-                q = 4096 * np.eye(reader.number(1, min(length, 16)), dtype=np.int64)
-                q[1:, 1:] = np.rint(4096 * reader.factor(len(q) - 1, len(q) - 1))
-                self.factors.append((cosines(len(q), 0) @ q + 2048) >> 12)
+                b = reader.number(1, min(length, 16))
+                factor, overlap = cosines(b, 0), min(b // 2, max(4, 3 * b // 8))
+                if version == 1:
+                    q = 4096 * np.eye(b, dtype=np.int64)
+                    q[1:, 1:] = np.rint(4096 * reader.factor(b - 1, b - 1))
+                    factor, overlap = (factor @ q + 2048) >> 12, min(b // 2, 4)
+                self.factors.append((factor, overlap))
+            if self.kind == 3:
+                self.base = from_tiles(reader, (1, *shape[1:]), self.factors, self.style)[0]
         else:
             self.ranks = tuple(reader.number(1, min(n, 2**30)) for n in shape)
             self.step, axes = reader.scalar(F), [1, 2, 3] + [0] * (self.ranks[0] < shape[0])
@@ -473,8 +531,9 @@ class Head:
         e = math.frexp(high - low)[1]
         o = -low * 2.0**-e
         s = o + high * 2.0**-e if is_float else (high - low) * 2.0**-e
-        if self.kind == 1:
-            v = from_tiles(reader, shape, self.factors, self.plain)
+        if self.kind != 2:
+            v = from_tiles(reader, shape, self.factors, self.style)
+            v = v + self.base[box[1:]] if self.kind == 3 else v
         else:
             v = self.from_core(reader, box, shape) + F(o if abs(o) < 256 else 0)
         v = v.astype(float).clip(0, s)
@@ -487,15 +546,15 @@ class Head:
             voxels = (low + np.minimum(np.rint(v * 2.0**e), high - low)).astype(self.dtype)
         if self.stand_in is not None:
             voxels[voxels == self.background] = self.stand_in
-        for kind, value in enumerate([self.background, np.nan, np.inf, -np.inf], 1):
+        for kind, value in enumerate([self.background, np.nan, np.inf, -np.inf, high], 1):
             if (classes == kind).any():
                 voxels[classes == kind] = value
         return voxels
 
 
-def decode(parts, file_shape, dtype):
+def decode(parts, file_shape, dtype, version=2):
     shape = (math.prod(file_shape[3:]), *(*file_shape, 1, 1)[2::-1])
-    head, voxels = Head(parts[0], shape, dtype), np.empty(shape, dtype)
+    head, voxels = Head(parts[0], shape, dtype, version), np.empty(shape, dtype)
     cuts = [
         [slice(a, a + c) for a in range(0, n, c)] for n, c in zip(shape, head.chunk, strict=True)
     ]

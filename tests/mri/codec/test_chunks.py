@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from accel.cores import THREADS_VARIABLE
 from mri.codec import Decoder, Lossless, MaxError, Psnr, Size
-from mri.codec.chunks import choose_chunking
+from mri.codec.arrays import chunks
+from mri.codec.arrays.chunks import choose_chunking, exact_chunking
 from tests.mri.codec.cases import decoder_of, parts_of, picture, psnr, round_trip
 
 
@@ -68,9 +69,20 @@ def test_any_shape_is_cut_within_the_limits_of_the_format(shape, itemsize, tile,
     assert choose_chunking(shape, itemsize, tile, whole_volumes=whole_volumes).within_limits(
         itemsize
     )
+    assert exact_chunking(shape, itemsize).within_limits(itemsize)
 
 
 def test_a_volume_of_a_long_series_is_a_small_part_of_it():
     chunking = choose_chunking((1300, 72, 104, 104), 2)
     assert chunking.row_length <= chunking.count / 15
     assert math.prod(chunking.chunk) * chunking.row_length * 2 < 200e6
+
+
+def test_more_runs_of_a_quiet_series_cost_almost_nothing(monkeypatch):
+    voxels = picture((30, 28, 14, 24), noise=3).astype("i2")
+    in_one_run = round_trip(voxels, Psnr(40))[1]
+    monkeypatch.setattr(chunks, "_LONGEST_RUN", 4)
+    decoded, size = round_trip(voxels, Psnr(40))
+    assert 40 <= psnr(voxels, decoded) < 40.15
+    assert size < 1.1 * in_one_run
+    assert 2850 < round_trip(voxels, Size(3000))[1] <= 3000

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mri.codec import CorruptPartError, Decoder, Lossless, MaxError, Psnr, Ranks, Unbiased
-from mri.codec.chunks import Chunking
-from mri.codec.head import Head, write_head
+from mri.codec.arrays import chunks
+from mri.codec.arrays.chunks import Chunking
+from mri.codec.parts.head import Head, write_head
+from mri.codec.transform import postfilter
 from tests.bounds import run_with_bounds_checks
 from tests.mri.codec.cases import parts_of, picture
 
@@ -32,13 +35,17 @@ def samples():
         (series.astype("i2"), Lossless()),
         (series.astype(">f4"), Lossless()),
         ((series > 500) * 7.5, Lossless()),
+        (holed[..., 0], Lossless()),
     ]
-    return [(voxels.shape, voxels.dtype, parts_of(voxels, goal)) for voxels, goal in cases]
+    with mock.patch.multiple(postfilter, _LEAST_GAIN=0, _LEAST_SHARE=0):
+        found = [(voxels.shape, voxels.dtype, parts_of(voxels, goal)) for voxels, goal in cases]
+        with mock.patch.object(chunks, "_LONGEST_RUN", 2):  # so that the head holds a base
+            return [*found, (series.shape, series.dtype, parts_of(series, Psnr(35)))]
 
 
 @settings(max_examples=EXAMPLES)
 @given(
-    st.integers(0, 8), st.integers(0, 1), st.integers(0, 3000), st.binary(max_size=40), st.data()
+    st.integers(0, 10), st.integers(0, 1), st.integers(0, 3000), st.binary(max_size=40), st.data()
 )
 def test_damaged_parts_decode_or_are_refused(case, which, place, noise, data):
     shape, dtype, parts = samples()[case]

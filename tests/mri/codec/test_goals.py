@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy import ndimage
 
 import accel
 from mri.codec import Lossless, MaxError, Psnr, Ranks, Size, Unbiased, UnreachableGoalError
+from mri.codec.parts import tiled
 from tests.mri.codec.cases import decoder_of, parts_of, picture, psnr, round_trip
 
 REAL = [
@@ -195,4 +197,18 @@ def test_factors_come_from_the_chosen_device_in_a_few_calls(goal, monkeypatch):
         accel, "rhosvd", lambda *a, **k: used.append(k["device"]) or rhosvd(*a, **k)
     )
     parts_of(picture((20, 20, 12, 4)), goal, device=device)
-    assert used in ([device], [device] * 2)
+    assert used.count(device) == 1
+
+
+def test_unbiased_keeps_clipped_voxels():
+    voxels = picture((30, 28, 14)).clip(0, 880).astype("i2")
+    for keep in (False, True):
+        decoded = round_trip(voxels, Unbiased(3.3, keep_maximum=keep))[0]
+        assert np.all(decoded[voxels == 880] == 880) == keep
+
+
+def test_the_filter_saves_bytes_at_sharp_edges(monkeypatch):
+    voxels = ndimage.gaussian_filter((picture((96, 96, 12), noise=0) > 500) * 900.0, 0.8)
+    with_filter = round_trip(voxels, Psnr(36))[1]
+    monkeypatch.setattr(tiled, "_FILTERED_COMPONENTS", 0)
+    assert with_filter < 0.96 * round_trip(voxels, Psnr(36))[1]

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft
 
-from mri.codec.factors import Factor
-from mri.codec.filling import fill
-from mri.codec.fitting import cosine_transform
-from mri.codec.integers import LARGEST, code_integers
-from mri.codec.labels import code_labels
-from mri.codec.lanes import product
-from mri.codec.lapped import LONGEST_TILE, ONE, Basis, Transform, cosines
-from mri.codec.pyramid import NOTHING, Pyramid
-from mri.codec.rangecoder import small_level_of
-from mri.codec.stream import Stream
+from mri.codec.arrays.chunks import LONGEST_TILE
+from mri.codec.arrays.products import product
+from mri.codec.bands.pyramid import NOTHING, Pyramid
+from mri.codec.entropy.integers import LARGEST, code_integers
+from mri.codec.entropy.labels import code_labels
+from mri.codec.entropy.rangecoder import small_level_of
+from mri.codec.entropy.stream import Stream
+from mri.codec.transform.factors import Factor
+from mri.codec.transform.filling import fill
+from mri.codec.transform.lapped import ONE, Basis, Transform, cosine_transform, cosines
 from tests.mri.codec import reference
 
 seeds = st.integers(0, 2**32 - 1)

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mri.codec import Psnr, Size, chunks
-from mri.codec.search import Search, Trial
-from mri.codec.tiler import Tiler
+from mri.codec import Psnr, Size
+from mri.codec.arrays import chunks
+from mri.codec.rate.search import Search, Trial
+from mri.codec.rate.tiler import Tiler
 from tests.mri.codec.cases import picture, psnr, round_trip
 
 ENDS = (1e-7, 10.0)

@@ -1,0 +1,1 @@
+"""Voxels as the codec sees them: chunks, ranges of values, and sums that never vary."""

@@ -1,0 +1,1 @@
+"""Quantises and codes the tiles' coefficients."""

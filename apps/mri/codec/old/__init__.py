@@ -1,0 +1,1 @@
+"""Decodes what only earlier versions of the format hold. Nothing here writes."""

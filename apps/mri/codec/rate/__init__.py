@@ -1,0 +1,1 @@
+"""The encoder's choices of tiles, steps and cores for a goal."""

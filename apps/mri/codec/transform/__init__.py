@@ -1,0 +1,1 @@
+"""Cosine tiles, and Tucker factors along time or of a whole scan."""
