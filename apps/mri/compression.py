@@ -191,6 +191,6 @@ def _missed_goal(found: Comparison, ratio: float, choice: Choice, settings: Sett
         return f"a voxel is off by {errors.worst:g}"
     if choice.mode == "lossy" and not errors.tissue_rms <= _NOISE_LIMIT * errors.noise:
         return "the error is above a third of the noise"
-    if choice.mode == "lossy" and not found.zeros_kept:
-        return "its zeros were not kept"
+    if choice.mode == "lossy" and not (found.zeros_kept and found.maximum_kept):
+        return "its zeros or its maximum were not kept"
     return ""

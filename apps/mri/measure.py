@@ -42,6 +42,7 @@ class Comparison:
     identical: bool
     in_range: bool  # NaN and infinity are in place, and all else is within the source's range
     zeros_kept: bool
+    maximum_kept: bool
 
 
 def checksum(voxels: np.ndarray, start: int = 0) -> int:
@@ -80,7 +81,7 @@ def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> C
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
                 totals.add(volume, start, source, restored)
     errors = totals.errors(source_checksum, decoded_checksum)
-    return Comparison(errors, identical, totals.in_range, totals.zeros_kept)
+    return Comparison(errors, identical, totals.in_range, totals.zeros_kept, totals.maximum_kept)
 
 
 def blocks_by_volume(
@@ -111,7 +112,7 @@ class _Totals:
         self._count, self._error, self._signal, self._worst = 0, 0.0, 0.0, 0.0
         self._low = self._restored_low = math.inf
         self._high = self._restored_high = -math.inf
-        self._specials_kept = self.zeros_kept = True
+        self._specials_kept = self.zeros_kept = self.maximum_kept = True
 
     def add(self, volume: int, start: int, source: np.ndarray, restored: np.ndarray) -> None:
         tissue = self._tissue[start : start + source.size]
@@ -123,7 +124,10 @@ class _Totals:
             if not source.size:
                 return
         self._count += source.size
-        self._low, self._high = min(self._low, source.min()), max(self._high, source.max())
+        if (high := source.max()) >= self._high:
+            kept = bool((restored[source == high] == high).all())
+            self.maximum_kept = kept and (self.maximum_kept or high > self._high)
+        self._low, self._high = min(self._low, source.min()), max(self._high, high)
         self._restored_low = min(self._restored_low, restored.min())
         self._restored_high = max(self._restored_high, restored.max())
         self.zeros_kept = self.zeros_kept and np.array_equal(source == 0, restored == 0)

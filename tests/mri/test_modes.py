@@ -216,6 +216,14 @@ def test_lossy_keeps_any_zeros(tmp_path, box):
     assert np.array_equal(after == 0, before == 0)
 
 
+def test_lossy_keeps_clipped_voxels_at_their_ceiling(tmp_path):
+    values = phantoms.series(4)
+    values[14:18, 14:18, 6:8] = 4095
+    report, before, after = restore(tmp_path, values, lossy=True)
+    assert not report.lossless
+    assert (after[before == 4095] == 4095).all()
+
+
 @pytest.mark.parametrize(("psnr", "warned"), [(25, True), (55, False)])
 def test_an_error_above_the_noise_is_said_plainly(tmp_path, psnr, warned):
     report, _, _ = restore(tmp_path, VOLUME, psnr=psnr)
@@ -233,6 +241,18 @@ def test_a_codec_that_misses_its_goal_is_caught(tmp_path, monkeypatch, goal):
     with pytest.raises(InputError, match="was not compressed"):
         restore(tmp_path, VOLUME, **goal)
     assert [path.name for path in tmp_path.iterdir()] == ["scan.nii"]
+
+
+@pytest.mark.parametrize("promise", ["keep_zeros", "keep_maximum"])
+def test_a_codec_that_moves_zeros_or_the_maximum_is_caught(tmp_path, monkeypatch, promise):
+    def careless(voxels, goal, device):
+        return encode(voxels, dataclasses.replace(goal, **{promise: False}), device)
+
+    values, encode = VOLUME.copy(), codec.encode
+    values[:8, :8], values[18:22, 18:22, 10:13] = 0, 1500
+    monkeypatch.setattr(codec, "encode", careless)
+    with pytest.raises(InputError, match="were not kept"):
+        restore(tmp_path, values, lossy=True)
 
 
 @pytest.mark.parametrize(
