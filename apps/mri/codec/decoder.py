@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -47,9 +48,10 @@ class Decoder:
         if min(self.shape, default=0) < 1:
             raise CorruptPartError(f"no voxels have the shape {shape}")
         self._version = version
-        basis_reader, self._decode_lossless = _READERS[version]
-        head = read_head(read_part(0), four_axes(self.shape), self.dtype, basis_reader)
-        self._chunking, self._lossy, self._rest = head.chunking, head.lossy, head.rest
+        basis, self._decode_lossless = _READERS[version]
+        self._read_head = partial(read_head, read_part(0), four_axes(self.shape), self.dtype, basis)
+        head = self._read_head()
+        self._chunking, self._lossy = head.chunking, head.lossy
         self.chunk_count = head.chunking.count
         self._base: np.ndarray | None = None
         self._kept: OrderedDict[int, np.ndarray] = OrderedDict()
@@ -149,9 +151,10 @@ class Decoder:
             self._kept.popitem(last=False)
 
     def _decode(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
-        if self._lossy and self._lossy.based and self._rest:
-            rest, self._rest = self._rest, None
-            with np.errstate(over="ignore", invalid="ignore"):
+        if self._lossy and self._lossy.based and self._base is None:
+            rest = self._read_head().rest
+            assert rest is not None
+            with np.errstate(over="ignore"):
                 self._base = read_tiles(rest, self._lossy, (1, *self._chunking.shape[1:]))[0]
         return self._chunking.map(self._chunk, ((i, self._read_part(1 + i)) for i in indices))
 
