@@ -88,7 +88,11 @@ class MaskVideo:
 
     @property
     def state(self) -> State | None:
-        return self._video and self._video.state | {"parts": self._parts, "shape": self._shape}
+        return (
+            self._video.state | {"parts": self._parts, "shape": self._shape}
+            if self._video
+            else None
+        )
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
         if self._video is None or mask.shape != self._shape:
