@@ -14,6 +14,7 @@ from mri.codec import CorruptPartError, Decoder, Lossless, MaxError, Psnr, Ranks
 from mri.codec.arrays import chunks
 from mri.codec.arrays.chunks import Chunking
 from mri.codec.parts.head import Head, write_head
+from mri.codec.rate import tiler
 from mri.codec.transform import postfilter
 from tests.bounds import run_with_bounds_checks
 from tests.mri.codec.cases import parts_of, picture
@@ -39,7 +40,10 @@ def samples():
     ]
     with mock.patch.multiple(postfilter, _LEAST_GAIN=0, _LEAST_SHARE=0):
         found = [(voxels.shape, voxels.dtype, parts_of(voxels, goal)) for voxels, goal in cases]
-        with mock.patch.object(chunks, "_LONGEST_RUN", 2):  # so that the head holds a base
+        with (
+            mock.patch.object(chunks, "_LONGEST_RUN", 2),
+            mock.patch.object(tiler, "_FEWEST_BASED", 2),
+        ):
             return [*found, (series.shape, series.dtype, parts_of(series, Psnr(35)))]
 
 

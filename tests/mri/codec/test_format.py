@@ -52,6 +52,7 @@ def test_a_decoder_written_from_the_docs_agrees(voxels, goal):
 def test_it_agrees_on_several_chunks(goal, monkeypatch):
     monkeypatch.setattr(chunks, "_VOLUME_VOXELS", 300)
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 2)
+    monkeypatch.setattr(tiler, "_FEWEST_BASED", 2)
     test_a_decoder_written_from_the_docs_agrees(SERIES, goal)
 
 

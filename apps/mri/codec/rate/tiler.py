@@ -22,6 +22,7 @@ from mri.codec.transform.fitting import Fitter
 from mri.codec.transform.lapped import tile_basis
 
 _KEPT_VOXELS = 32 << 20  # a scan up to this size stays in memory between trials
+_FEWEST_BASED = 24  # volumes; at fine steps a base gains nothing, and costs as much as one more
 KEPT_BYTES = 96 << 20  # of trials' parts; the rest are coded again when they are wanted
 
 
@@ -60,7 +61,8 @@ class Tiler:
         self, measure: Measure, limit: float, ends: tuple[float, float]
     ) -> list[Trial] | None:
         """Trials whose errors, or whose sizes with the head's, add up to just under `limit`."""
-        if self.chunking.counts[0] > 1 and can_be_based(self._source.shape):
+        shape = self._source.shape
+        if self.chunking.counts[0] > 1 and shape[0] >= _FEWEST_BASED and can_be_based(shape):
             self.lossy = replace(self.lossy, based=True)
             self._base = Base(self._source, Head(self.chunking, self.lossy))
         self._outline()
