@@ -50,6 +50,12 @@ def test_ghosts_in_the_air_are_not_noise():
     assert 0.8 < measure(phantoms.acquire(clean + ghosts, 4)).level / 4 < 1.1
 
 
+def test_the_air_of_many_coils_gives_the_noise_of_each():
+    coils = np.random.default_rng(0).normal(0, NOISE, (32, 40, 44, 24))
+    coils[0] += 3 * phantoms.anatomy()
+    assert measure(np.linalg.norm(coils, axis=0)).air == pytest.approx(NOISE, rel=0.04)
+
+
 def test_two_coarse_echoes_take_their_noise_from_the_air():
     texture = 1 + 0.2 * np.random.default_rng(0).standard_normal((40, 44, 24, 1))
     echoes = phantoms.acquire(phantoms.anatomy()[..., None] * texture * [1, 0.5])

@@ -55,6 +55,8 @@ _MIN_AIR = 500  # voxels
 _CLEAN_AIR = 1 / 16  # share of a coarse scan's air that ghosts and ringing are taken to spare
 _MAX_AIR_ZEROS = 0.15  # share of a neighbourhood
 _RAYLEIGH = math.sqrt(2 - math.pi / 2)  # the spread of air in a magnitude image, over the noise
+_MANY_COILS = math.sqrt(1 / 2)  # the same, in a root sum of squares
+_RAYLEIGH_LEVEL = 3.0  # air's median over its spread: 1.8 with one coil, and 3.9 with four
 _CURVATURE = np.array([1.0, -2.0, 1.0]) / math.sqrt(6)  # unit norm, and blind to ramps
 
 
@@ -215,7 +217,9 @@ def _air_noise(scan: Scan, tissue: np.ndarray, share: float) -> float:
     # Darkness is judged further out, since voxels that are dark by chance also spread less.
     around = volume.take(2 * offsets[offsets != 0, None] + centres[clear], mode="wrap")
     darkest = around.sum(0, np.float64).argsort(kind="stable")[: max(int(share * count), _MIN_AIR)]
-    return _deviation(np.einsum("i,ij", weights, values[:, clear])[darkest]) / _RAYLEIGH
+    air = values[:, clear][:, darkest]
+    spread = _deviation(np.einsum("i,ij", weights, air))
+    return spread / (_MANY_COILS if np.median(air) > _RAYLEIGH_LEVEL * spread else _RAYLEIGH)
 
 
 def _interior_sample(mask: np.ndarray, count: int) -> np.ndarray:

@@ -33,7 +33,8 @@ _MAX_FLAT = 0.4
 _SIGNAL_TO_NOISE = (3.0, 2000.0)  # of tissue
 _MIN_NOISE = 1.2  # stored levels: below this, rounding alone nearly uses up the allowed error
 _MIN_COHERENCE = 0.55
-_MIN_AIR = 0.07
+_MIN_AIR = 0.07  # share of what is not blank: a scanner that clears the air leaves a rim
+_UNCUT_AIR = 0.3
 _AIR_GRAIN = (0.3, 0.68)  # Rayleigh noise has 0.5
 
 
@@ -115,8 +116,10 @@ def _check_noise(scan: Scan, look: Appearance, noise: Noise) -> str:
 
 def _check_air(look: Appearance, is_series: bool) -> str:
     """A run that was filtered or realigned is computed, and has smoother air than a scanner's."""
-    rayleigh = _AIR_GRAIN[0] < look.air_grain < _AIR_GRAIN[1]
-    air = look.air > _MIN_AIR and (rayleigh or is_series or not look.computed)
+    if look.computed and not is_series:  # only a scanner's air, uncut, shows that it is no map
+        air = look.air > _UNCUT_AIR and _AIR_GRAIN[0] < look.air_grain < _AIR_GRAIN[1]
+    else:
+        air = look.air > _MIN_AIR
     if air and look.coherence > _MIN_COHERENCE:
         return ""
     return "it shows no body in noisy air and has no BIDS name, so it could be a quantitative map"
