@@ -14,6 +14,7 @@ from bgsub.tracking.marks import Marks, Shape
 
 JITTER, LEAST_MOVE = 0.03, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
 CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # likewise: how far it must be past a line or out of a zone
+RETURN_SECONDS = 0.6  # to cross back sooner is a fault of the mask
 
 
 class Crossing(NamedTuple):
@@ -63,6 +64,16 @@ def add_step(tally: Tally, sighting: Sighting, frame: int) -> float:
         return 0.0
     tally.x, tally.y, tally.distance = track.x, track.y, tally.distance + step
     return step
+
+
+def hold(held: list[Crossing], crossing: Crossing) -> None:
+    """Add a crossing to those of a track that are not yet reported. Straight back undoes one."""
+    last = next((one for one in reversed(held) if one.line == crossing.line), None)
+    is_back = last is not None and last.direction != crossing.direction
+    if last is not None and is_back and crossing.seconds - last.seconds < RETURN_SECONDS:
+        held.remove(last)
+    else:
+        held.append(crossing)
 
 
 class Survey:

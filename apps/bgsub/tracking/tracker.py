@@ -13,7 +13,15 @@ from bgsub.tracking.events import Event, EventFinder, Moment
 from bgsub.tracking.linking import Linker, Sighting, Track
 from bgsub.tracking.looks import Plate
 from bgsub.tracking.marks import Marks
-from bgsub.tracking.paths import Crossing, Survey, Tally, Whereabouts, add_step
+from bgsub.tracking.paths import (
+    RETURN_SECONDS,
+    Crossing,
+    Survey,
+    Tally,
+    Whereabouts,
+    add_step,
+    hold,
+)
 from bgsub.tracking.verdicts import REAL, Evidence, Judge
 
 PERIOD_FRAMES = 10  # over which the time between frames is averaged
@@ -44,7 +52,7 @@ class _Record:
     evidence: Evidence
     place: Whereabouts
     tally: Tally | None = None  # None until it is seen in this clip
-    held: list[Crossing] = field(default_factory=list)  # until it is found real
+    held: list[Crossing] = field(default_factory=list)  # until it is real, and stays across
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> _Record:
@@ -97,6 +105,8 @@ class Tracker:
             track.first, track.last = track.first - shift, track.last - shift
             record = self._records[track.number]
             record.tally = None
+            if record.evidence.verdict == REAL:  # they were reported as the last clip closed
+                record.held = []
             # What began in the last clip is counted at the start of this one.
             moved: dict[str, Any] = {"frame": 1, "seconds": seconds}
             record.held = [crossing._replace(**moved) for crossing in record.held]
@@ -112,7 +122,7 @@ class Tracker:
         found = Findings()
         if cut or mask.shape != self._shape:
             self._drawn_for = self._drawn_for or mask.shape
-            found.ended = self._end(self._linker.tracks)
+            self._end(self._linker.tracks, found)
             self._look_at(mask.shape, [], self._linker.count)
         if self._seconds is not None:
             elapsed = max(seconds - self._seconds, 1e-3)
@@ -121,7 +131,7 @@ class Tracker:
         self._seconds = seconds
 
         table = find_blobs(mask, luma, self._plate.behind(luma, mask, seconds))
-        found.ended += self._end(self._linker.expire(seconds, self._period))
+        self._end(self._linker.expire(seconds, self._period), found)
         found.blobs, moment = table.tolist(), Moment(frame, seconds, int(table[:, AREA].sum()))
         found.numbers, seen = self._linker.link(table, seconds, self._period)
         claimed = min((self._follow(one, moment, found) for one in seen), default=math.inf)
@@ -134,7 +144,9 @@ class Tracker:
 
     def finish(self) -> Findings:
         tracks, self._linker.tracks = self._linker.tracks, []
-        return Findings(ended=self._end(tracks), events=self.events.finish())
+        found = Findings(events=self.events.finish())
+        self._end(tracks, found)
+        return found
 
     def _look_at(self, shape: tuple[int, ...], tracks: list[Track], count: int) -> None:
         self._shape = (shape[0], shape[1])
@@ -153,9 +165,9 @@ class Tracker:
             start = (record.place.x, record.place.y)  # in the clip before, if it was seen there
             record.tally = Tally(frame, frame, seconds, seconds, *start, *start)
         swept = add_step(record.tally, sighting, frame) * track.size
-        record.held += self._survey.follow(
-            record.place, record.tally, sighting, frame, self._period
-        )
+        place, tally = record.place, record.tally
+        for crossing in self._survey.follow(place, tally, sighting, frame, self._period):
+            hold(record.held, crossing)
         claimed = seconds
         if record.evidence.verdict != REAL:
             self._judge.weigh(record.evidence, sighting, self._period)
@@ -165,10 +177,14 @@ class Tracker:
             swept, claimed = track.area + record.tally.distance * track.size, track.first
         moment.swept += 100 * swept / (self._shape[0] * self._shape[1])
         found.subjects.append(track)
-        found.crossings += record.held
-        record.held.clear()
+        while record.held and seconds - record.held[0].seconds >= RETURN_SECONDS:
+            found.crossings.append(record.held.pop(0))
         return claimed
 
-    def _end(self, tracks: list[Track]) -> list[Ended]:
-        records = [(track, self._records.pop(track.number)) for track in tracks]
-        return [Ended(track, r.tally, r.evidence.verdict) for track, r in records if r.tally]
+    def _end(self, tracks: list[Track], found: Findings) -> None:
+        for track in tracks:
+            record = self._records.pop(track.number)
+            if record.tally is not None:
+                found.ended.append(Ended(track, record.tally, record.evidence.verdict))
+                if record.evidence.verdict == REAL:
+                    found.crossings += record.held

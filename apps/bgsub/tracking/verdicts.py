@@ -85,7 +85,8 @@ class Judge:
 
     def _verdict(self, known: Evidence, track: Track, blob: Blob, period: float) -> str:
         size, age = track.size, track.last - track.first
-        if known.lettering >= LETTERED and known.strides < STRIDES:
+        is_erratic = known.step > 0.1 * size + 1 and known.surprise > ERRATIC * known.step
+        if known.lettering >= LETTERED and (known.strides < STRIDES or is_erratic):
             return CLOCK
         if known.clearness > SEE_THROUGH or known.sharpness < FORMLESS:
             return LIGHT if 2 * known.steady_frames >= known.frames - 1 else STREAK
@@ -101,7 +102,6 @@ class Judge:
             if self.flakes > SHOWER_FLAKES:
                 return SNOW
 
-        is_erratic = known.step > 0.1 * size + 1 and known.surprise > ERRATIC * known.step
         is_steady = (
             known.steady_seconds >= max(STEADY_SECONDS, age / 2)
             and known.steady_frames >= (5 if known.is_lit else 3)

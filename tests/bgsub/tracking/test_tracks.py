@@ -118,3 +118,11 @@ def test_two_thousand_blobs_each_keep_their_number():
     for number in range(1, 9):
         moved = np.roll(mask, number, axis=1)
         assert tracker.add(number, number / 25, moved, moved).numbers == list(range(1, 2001))
+
+
+def test_a_ghost_that_pulls_a_track_back_for_a_moment_adds_no_crossing():
+    def trail(number, mask):
+        mask[84:117, 110:180] |= np.uint8(255 * (number in (56, 57)))
+
+    result = follow([dark((0, 61, 100), (4, 261, 100))], spoil=trail, line="160,0,160,240")
+    assert [crossing.direction for crossing in result.crossings] == ["right"]
