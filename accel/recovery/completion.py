@@ -14,8 +14,10 @@ from accel.hosvd.decompose import rhosvd
 from accel.hosvd.truncation import Ranks
 from accel.inputs import admit, unscaled, with_nans
 from accel.recovery.entries import Array, Entries
-from accel.recovery.fitting import fit
+from accel.recovery.fitting import count_unknowns, fit
 from accel.tucker import Tucker, assemble
+
+_ENOUGH = 4  # entries for each unknown; with fewer, a fit that went astray looks like a noisy one
 
 
 def complete(
@@ -41,7 +43,8 @@ def complete(
         `(core, factors)`, whose `.error` is the relative error on the entries that are present.
 
     Raises:
-        ValueError: There are fewer entries than the model has unknowns, or a slice has none.
+        ValueError: There are fewer entries than the model has unknowns, a slice has none, or
+            they fall into blocks that share no slice.
     """
     x = with_nans(x)
     check_shape(x.shape)
@@ -52,7 +55,7 @@ def complete(
     # Each pass ends with the mode that grows most, so that all before it is small.
     last = min(reversed(range(x.ndim)), key=lambda mode: sizes[mode] / x.shape[mode])
     axes = [*(axis for axis in range(x.ndim) if axis != last), last]
-    unknowns = _unknowns(x.shape, sizes)
+    unknowns = count_unknowns(x.shape, sizes)
 
     with given.array_engine("completion") as engine, np.errstate(all="ignore"):
         entries = Entries(engine, engine.xp.moveaxis(engine.upload(given.source), last, -1))
@@ -65,27 +68,32 @@ def complete(
         if len(full := tuple(a for a in axes if sizes[a] == x.shape[a] > 1)) > 1:
             counts[full] = entries.sums(entries.weights, *map(axes.index, full)).real
         _check_counts(counts, wanted, sizes, unknowns)
+        if (unlinked := entries.unlinked()).any():
+            raise ValueError(
+                f"the entries fall into separate blocks: none links slice 0 of axis {last} with "
+                f"{_slices(unlinked, (last,))}, even through others; complete each block alone"
+            )
         if not entries.energy:
             return rhosvd(given.returned(np.zeros(x.shape, given.dtype)), wanted, device=device)
-        start = entries.first_model([wanted[axis] for axis in axes], np.random.default_rng(seed))
-        model, lost, has_converged = fit(entries, start, unknowns, max_steps)
-    error = sqrt(lost / entries.energy)
-    if not has_converged:
+        found = fit(entries, [wanted[a] for a in axes], max_steps, np.random.default_rng(seed))
+    model, error = found.model, sqrt(found.lost / entries.energy)
+    if not found.has_converged:
         message = (
             f"completion had not converged after {max_steps} steps, at an error of {error:.3g}; "
             "lower the ranks, or raise max_steps"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    elif not found.is_exact and entries.count < _ENOUGH * unknowns:
+        message = (
+            f"too few entries to be sure of the rest: with {entries.count / unknowns:.1f} for each "
+            f"unknown, their error may be far above the {error:.3g} of those that are present; "
+            "lower the ranks"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     parts = [np.moveaxis(model.core, -1, last).copy(), *model.factors.values()]
     core, *factors = map(given.returned, unscaled(parts, entries.exponent))
     modes = [axes[mode] for mode in model.factors]
     return assemble(core, dict(zip(modes, factors, strict=True)), error)
-
-
-def _unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
-    """The model's degrees of freedom. A rank above the product of the others adds none."""
-    useful = [min(size, prod(sizes) // size) for size in sizes]
-    return prod(useful) + sum(r * (length - r) for r, length in zip(useful, shape, strict=True))
 
 
 def _check_counts(

@@ -73,9 +73,32 @@ class Entries:
         state = Decomposition(load(engine, tensor))
         for mode, basis in bases.items():
             state.apply(mode, Reduction(basis, *state.operand.project(basis, mode)))
-        truncate(state, ranks, range(len(ranks)), rng)
-        factors = {mode: on_host(engine, state.factors[mode]) for mode in sorted(state.factors)}
-        return Model(on_host(engine, state.operand.whole()), factors)
+        return _truncated(state, ranks, rng)
+
+    def grown_model(self, model: Model, ranks: Ranks, rng: np.random.Generator) -> Model:
+        """With the strongest directions in what `model` leaves, where the ranks have room."""
+        engine = self.engine
+        tensor = engine.upload(model.core)
+        for mode, factor in model.factors.items():
+            tensor = engine.mode_product(tensor, engine.upload(factor.T), mode)
+        residual = self.values - tensor
+        residual *= self.weights
+        residual /= self.density
+        tensor += residual
+        return _truncated(Decomposition(load(engine, tensor)), ranks, rng)
+
+    def unlinked(self) -> Array:
+        """The slices of the last mode to which no chain of crossing slices leads from its first."""
+        last = len(self.shape) - 1
+        crosses = np.vstack([self.sums(self.weights, mode, last) != 0 for mode in range(last)])
+        others, own = np.ones(len(crosses), bool), np.ones(self.shape[last], bool)
+        newest = np.arange(len(own)) == 0
+        while newest.any():
+            own &= ~newest
+            met = others & crosses[:, newest].any(1)
+            others &= ~met
+            newest = own & crosses[met].any(0)
+        return own
 
     def misfit(self, model: Model) -> tuple[float, Model]:
         """The squared error on the entries that are present, and half of its gradient."""
@@ -107,3 +130,9 @@ class Entries:
             row_slopes[block] = residual @ gathering
             factor_slope += engine.contract(residual, rows[block], 1)
         return lost, row_slopes.reshape(stage.shape), factor_slope
+
+
+def _truncated(state: Decomposition, ranks: Ranks, rng: np.random.Generator) -> Model:
+    truncate(state, ranks, range(len(ranks)), rng)
+    factors = {mode: on_host(state.engine, state.factors[mode]) for mode in sorted(state.factors)}
+    return Model(on_host(state.engine, state.operand.whole()), factors)

@@ -6,17 +6,25 @@ model's own spectra for the signal. That pull fades as the misfit does, so data 
 are fitted exactly.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from accel.engines.arrays import multiply_mode, unfolded_along
+from accel.hosvd.truncation import Ranks
 from accel.linalg import gram_eigenvectors, widened
 from accel.recovery.descent import Vector, descend, inner
 from accel.recovery.entries import Array, Entries, Model
 
 _ROUND_STEPS = 6
+_GROWTH, _STAGE_STEPS = 1.2, 18  # of the ranks from stage to stage; at each stage but the last
+_FEW_SLICES = 4  # as of a colour image
+_PLENTY = 8  # entries for each unknown
+_CLEARLY_LESS = 0.6  # of the squared error, which fitting more of the noise does not reach
 # The noise that a round allows for falls threefold at most, until the misfit is far below it. Any
 # faster, and spare ranks keep whatever they had put among the missing entries.
 _FADING, _FAR_BELOW = 3, 300
@@ -26,9 +34,50 @@ _LEAST_GAIN = 1e-4  # or under this share of the cost
 _EXACT_ROUNDOFFS, _EXACT = 8, 1e-10  # an error under either is none
 
 
-def fit(entries: Entries, model: Model, unknowns: int, max_steps: int) -> tuple[Model, float, bool]:
-    """The model with orthonormal factors, its squared error, and whether it has converged."""
-    missing = 1 - entries.density
+class Fit(NamedTuple):
+    model: Model  # with orthonormal factors
+    lost: float  # the squared error
+    is_exact: bool
+    has_converged: bool
+    may_be_stuck: bool  # entries are scarce, or the pull holds a direction at zero
+
+
+def count_unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
+    """The model's degrees of freedom. A rank above the product of the others adds none."""
+    useful = [min(size, prod(sizes) // size) for size in sizes]
+    return prod(useful) + sum(r * (length - r) for r, length in zip(useful, shape, strict=True))
+
+
+def fit(entries: Entries, ranks: Ranks, max_steps: int, rng: np.random.Generator) -> Fit:
+    """For a matrix, or a few that share their factors, the ranks are raised by stages.
+
+    Until the strong components are fitted, their gaps drown the weak ones, which would start on
+    single rows or columns and stay there. A longer third mode averages that noise away.
+    A fit that may be stuck starts again from what it leaves, for as long as that clearly helps.
+    """
+    stages = [ranks]
+    shrunk = {mode: rank for mode, rank in enumerate(ranks) if rank and rank < entries.shape[mode]}
+    others = prod(length for mode, length in enumerate(entries.shape) if mode not in shrunk)
+    if len(shrunk) < 2 or (len(shrunk) == 2 and others <= _FEW_SLICES):
+        limit = max(shrunk.values(), default=1)
+        while limit := int(limit / _GROWTH):
+            lowered = {mode: min(rank, limit) for mode, rank in shrunk.items()}
+            stages.insert(0, [lowered.get(mode, rank) for mode, rank in enumerate(ranks)])
+    model = entries.first_model(stages[0], rng)
+    for stage in stages[1:]:
+        model = _improved(entries, model, min(_STAGE_STEPS, max_steps)).model
+        model = entries.grown_model(model, stage, rng)
+    best = _improved(entries, model, max_steps)
+    while best.has_converged and best.may_be_stuck and not best.is_exact:
+        trial = _improved(entries, entries.grown_model(best.model, ranks, rng), max_steps)
+        if trial.lost > _CLEARLY_LESS * best.lost:
+            break
+        best = trial
+    return best
+
+
+def _improved(entries: Entries, model: Model, max_steps: int) -> Fit:
+    missing, unknowns = 1 - entries.density, count_unknowns(entries.shape, model.core.shape)
     enough = max(_CHANCE_GAIN * missing * unknowns / entries.count, _LEAST_GAIN)
     exact = max(_EXACT_ROUNDOFFS * entries.engine.traits.roundoff, _EXACT) ** 2 * entries.energy
     lost, allowed, has_converged = entries.misfit(model)[0], 0.0, False
@@ -43,7 +92,10 @@ def fit(entries: Entries, model: Model, unknowns: int, max_steps: int) -> tuple[
         has_settled = before - after < enough * before and allowed < 2 * lost
         if has_converged := lost <= exact or has_settled:
             break
-    return _normalised(model)[0], lost, has_converged
+    model, spectra = _normalised(model)
+    is_idle = any(spectra[m][-1] * entries.density < d for m, d in current.damping.items())
+    may_be_stuck = is_idle or entries.count < _PLENTY * unknowns
+    return Fit(model, lost, lost <= exact, has_converged, may_be_stuck)
 
 
 class _Round:

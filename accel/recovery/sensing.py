@@ -20,6 +20,7 @@ from accel.storage import is_stored, scaled, unmasked
 
 _EXACT_ROUNDOFFS, _EXACT = 160, 1e-10  # a misfit under either is none
 _SETTLED = 1e-3  # share of the squared misfit that two steps change it by, at the end
+_ENOUGH = 2  # measurements for each unknown; with fewer, a fit that went astray looks noisy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +77,8 @@ def recover(
     is_dense = not is_sparse(operator) and not hasattr(operator, "rmatvec")
     if is_dense and not is_torch(operator) and not is_stored(operator):
         operator = unmasked(operator)
+    if np.ma.is_masked(measured):
+        raise ValueError("measured has masked values; leave out those rows")
     measured, shape = host_array(measured), tuple(np.ravel(shape).tolist())
     unknowns = _check(tuple(operator.shape), measured, shape, rank, max_steps)
     exponent = frexp(finite_peak(measured, "measured", "leave out those rows"))[1]
@@ -96,7 +99,7 @@ def recover(
         if start.any():
             exact = max(_EXACT_ROUNDOFFS * engine.traits.roundoff, _EXACT) ** 2 * energy
             steps = alternate(measuring, measured, start, rank, unknowns)
-            last = _last(islice(steps, max_steps), exact)
+            last = _last(islice(steps, max_steps), exact, len(measured) / unknowns)
         else:  # no tensor explains the measurements better than zero does
             last = Step(0, start[..., :rank], start[:, :rank].swapaxes(1, 2), energy)
     left, right = turned(last.basis, last.coordinates)
@@ -108,18 +111,25 @@ def recover(
     return Tubal(left, right, transform, sqrt(last.misfit / (energy or 1.0)))
 
 
-def _last(steps: Iterator[Step], exact: float) -> Step:
-    """The step at which the misfit is gone, or has settled."""
+def _last(steps: Iterator[Step], exact: float, plenty: float) -> Step:
+    """The step at which the misfit is gone, or has settled. `plenty` is rows per unknown."""
     misfits: list[float] = []
     for step in steps:
         misfits.append(step.misfit)
         has_settled = len(misfits) > 3 and abs(step.misfit / misfits[-3] - 1) < _SETTLED
-        if step.misfit <= exact or has_settled:
+        if step.misfit <= exact or (has_settled and plenty >= _ENOUGH):
             return step
-    message = (
-        f"recovery had not converged after {len(misfits)} steps; "
-        "lower the rank, take more measurements, or raise max_steps"
-    )
+        if has_settled:
+            message = (
+                f"too few measurements to be sure of the result: there are {plenty:.1f} for each "
+                "unknown, and a misfit remains; lower the rank, or take more"
+            )
+            break
+    else:
+        message = (
+            f"recovery had not converged after {len(misfits)} steps; "
+            "lower the rank, take more measurements, or raise max_steps"
+        )
     warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return step
 

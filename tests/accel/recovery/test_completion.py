@@ -81,6 +81,42 @@ def test_hard_cases_are_recovered(x, ranks, seen):
     assert error_on(x, accel.complete(with_gaps(x, seen), ranks), ~seen) < 1e-7
 
 
+@pytest.mark.parametrize(
+    ("shape", "rank", "condition", "plenty"),
+    [
+        ((1000, 800), 10, 1000, 2.7),
+        ((300, 240), 8, 100, 5),
+        ((400, 340), 6, 1000, 10),
+        ((80, 70, 60), 3, 1, 5),
+        ((80, 70, 60), 3, 300, 10),
+    ],
+)
+def test_weak_components_are_not_lost(shape, rank, condition, plenty):
+    rng = np.random.default_rng(0)
+    core = np.eye(rank) if len(shape) == 2 else rng.normal(size=(rank,) * 3)
+    strengths = np.geomspace(1, condition ** (-1 / len(shape)), rank)
+    x = tensorly.tucker_to_tensor((core, [rng.normal(size=(n, rank)) * strengths for n in shape]))
+    seen = present(shape, plenty * rank * sum(shape) / x.size)
+    assert error_on(x, accel.complete(with_gaps(x, seen), rank), ~seen) < 1e-7
+
+
+def test_a_misfit_among_scarce_entries_is_not_passed_off_as_noise():
+    x = of_ranks(SHAPE, (4, 3, 3))
+    with pytest.warns(accel.ConvergenceWarning, match=r"too few entries.* with 1\.\d for each"):
+        accel.complete(with_gaps(x, present(SHAPE, 0.025)), (4, 3, 3))
+
+
+@pytest.mark.parametrize("shape", [(24, 20), (24, 20, 22)])
+def test_blocks_that_nothing_links_are_refused(shape):
+    x, seen = of_ranks(shape, [1] * len(shape)), np.zeros(shape, bool)
+    for part in (slice(10), slice(10, None)):
+        seen[(part,) * len(shape)] = True
+    with pytest.raises(ValueError, match=r"separate blocks: none links slice 0 .* with slice 10"):
+        accel.complete(with_gaps(x, seen), 1)
+    seen[(slice(7, 13),) * len(shape)] = True
+    assert error_on(x, accel.complete(with_gaps(x, seen), 1), ~seen) < 1e-6
+
+
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_noisy_data_is_predicted_as_well_as_by_tensorly(share):
     x, seen = tensors.decaying((40, 36, 32), noise=0.1), present((40, 36, 32), share)

@@ -127,6 +127,11 @@ def test_nothing_measured_is_a_zero_tensor():
     assert (result.shape, result.error, result.to_tensor().any()) == (SHAPE, 0, False)
 
 
+def test_a_misfit_among_scarce_measurements_is_not_passed_off_as_noise():
+    with pytest.warns(accel.ConvergenceWarning, match="too few measurements.* 1.1 for each"):
+        accel.recover(OPERATOR[:150], OPERATOR[:150] @ TRUTH.ravel(), SHAPE, 1)
+
+
 def test_it_says_when_it_has_not_converged():
     with pytest.warns(accel.ConvergenceWarning, match="had not converged after 2 steps"):
         accel.recover(OPERATOR, OPERATOR @ TRUTH.ravel(), SHAPE, 1, max_steps=2)
@@ -141,7 +146,7 @@ def test_it_says_when_it_has_not_converged():
         ({"rank": 6}, "too few measurements: there are 640, and rank 6 has 720 unknowns"),
         ({"measured": np.ones(9)}, "vector of 640 numbers"),
         ({"measured": np.full(640, np.nan)}, "measured holds 640 NaN"),
-        ({"measured": np.ma.masked_all(640)}, "masked"),
+        ({"measured": np.ma.masked_all(640)}, "measured has masked values; leave out"),
         ({"operator": np.where(OPERATOR > 4, np.nan, OPERATOR)}, "operator holds NaN"),
     ],
 )
