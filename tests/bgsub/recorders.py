@@ -29,10 +29,10 @@ STRUCTURES = {  # each is an encoder and its options
     "wmv": ("wmv2", {}),
 }
 CONTAINERS = {
-    "libx264": ("mp4", "mkv", "ts", "m2ts", "avi", "flv", "nut", "h264"),
+    "libx264": ("mp4", "mkv", "ts", "m2ts", "avi", "flv", "nut", "h264", "asf"),
     "libx265": ("mp4", "mkv", "ts", "h265"),
     "mpeg2video": ("ts", "mpg", "mkv", "mov", "m2v"),
-    "mpeg4": ("avi", "mp4", "mkv"),
+    "mpeg4": ("avi", "mp4", "mkv", "asf"),
     "libvpx": ("webm", "ivf"),
     "libvpx-vp9": ("webm", "mp4"),
     "mjpeg": ("avi", "mov"),
@@ -122,7 +122,7 @@ def decode_plainly(path, fps):
             with suppress(av.InvalidDataError):  # as its player does
                 pictures += packet.decode()
         for picture in pictures:
-            ticks = picture.dts if path.suffix == ".avi" else picture.pts
+            ticks = picture.dts if path.suffix in (".avi", ".asf") else picture.pts
             time = times[-1] + 1 / fps if times else 0
             if ticks is not None:
                 stamp = float(ticks * stream.time_base)

@@ -183,6 +183,21 @@ def test_time_goes_on_when_the_clock_is_set_back_among_b_frames(tmp_path, struct
     assert times_of(path, start=1) == pytest.approx(np.arange(25, 40) / 25)
 
 
+def test_a_clock_that_is_set_back_a_little_does_not_mislead_the_scout(tmp_path):
+    path = record(tmp_path / "a.ts", "h264 pyramid", range(48), fps=10, gop=17)
+    shift_clock(path, 0, 100)
+    shift_clock(path, 26, -1.01)
+    scouted = list(open_source(path, Timing(4.3)).scout(60, 1))
+    assert scouted[-1].number == 48
+    assert_same(scouted, decode_plainly(path, 10), "set back")
+
+
+@pytest.mark.parametrize("structure", ["h264 pyramid", "mpeg4 b-frames"])
+def test_b_frames_in_asf_are_evenly_timed(tmp_path, caplog, structure):
+    assert times_of(record(tmp_path / "a.asf", structure)) == pytest.approx(np.arange(40) / 25)
+    assert not caplog.records
+
+
 def test_a_pause_is_kept_where_the_clock_wraps(tmp_path):
     slots = [*range(20), *range(100, 120)]
     path = record(tmp_path / "a.ts", "h264 pyramid", slots)

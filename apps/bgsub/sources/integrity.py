@@ -83,6 +83,7 @@ class Habits(NamedTuple):
     is_bare: bool  # a raw stream, which only the codec's own headers give a rate
     is_untimed: bool  # as a camera sends it; FFmpeg makes up 25 frames a second
     stamps_decoding: bool  # it stores only the order of decoding, with empty chunks for pauses
+    stores_both_stamps: bool  # of decoding and of showing, for each packet
     wraps_at: int | None  # ticks, at which its clock starts again
     size: int  # bytes; 0 if unknown, as a live stream's is
     is_recording: bool  # as opposed to a live stream
@@ -100,7 +101,8 @@ class Habits(NamedTuple):
             is_text=name in ("tty", "bin", "xbin", "adf", "idf"),
             is_bare=bool(container.format.flags & cast(int, Flags.no_timestamps.value)),
             is_untimed=name in ("mpjpeg", "mjpeg", "jpeg_pipe"),
-            stamps_decoding=name == "avi",
+            stamps_decoding=name in ("avi", "asf"),
+            stores_both_stamps=name == "mpegts",
             wraps_at=1 << 33 if name in ("mpegts", "mpeg", "hls") else None,
             size=size,
             is_recording=bool(size or (container.duration and name != "rtsp")),

@@ -83,12 +83,16 @@ class Survey:
                 self._is_exact &= coded.kind is not Kind.UNSURE
                 if previous and _step(previous.decoded_at, coded.decoded_at) < 0:
                     self._is_exact = False
-                    # FFmpeg guesses some times of decoding, and B-frames can mislead it.
-                    frames = _step(previous.shown_at, coded.shown_at) * self._video.fps
-                    resets += coded.is_key or frames < -REORDERED_FRAMES
+                    resets += coded.is_key or self._is_set_back(previous, coded)
                 previous = coded
                 if coded.kind is not Kind.FILLER and not coded.is_hidden:
                     yield coded, resets
+
+    def _is_set_back(self, previous: Coded, coded: Coded) -> bool:
+        if self._video.habits.stores_both_stamps:  # nothing is shown before it is decoded
+            return _step(previous.decoded_at, coded.shown_at) < 0
+        # FFmpeg guesses the times of decoding, and B-frames can mislead it.
+        return _step(previous.shown_at, coded.shown_at) * self._video.fps < -REORDERED_FRAMES
 
     def _sorted(
         self, pictures: Iterable[tuple[Coded, int]]
@@ -96,7 +100,7 @@ class Survey:
         """The same packets, with their stamps dealt out in rising order."""
         waiting: deque[Coded] = deque()
         stamps: list[tuple[int, float]] = []
-        # In AVI, a picture bears the stamp of the later packet that releases it.
+        # In AVI and ASF, a picture bears the stamp of the later packet that releases it.
         late = self._video.decoder.reorder_depth if self._by_decoding else 0
 
         def deal() -> tuple[Coded, float | None]:
