@@ -2,14 +2,18 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import mri
+from _appkit.batches.rule import REMEDY
+from _appkit.batches.stamps import sha256
 from _appkit.errors import InputError
 from _appkit.jobs import Outcome
+from _appkit.outputs import check_output
 from accel.devices import open_device
-from mri.filenames import archive_name
+from mri.filenames import archive_name, existing_scan_files, output_path
 from mri.formats import import_nibabel_alone
 from mri.formats.dicom import is_pack
 from mri.settings import Settings
@@ -24,6 +28,8 @@ _PIPE_CLOSED = 141  # what shells report for SIGPIPE
 def compress(
     scans: Sequence[Path], out: str | None, coder: Coder, running: Running, *, dry_run: bool
 ) -> None:
+    if out == "-":
+        raise InputError("an archive cannot be written to stdout; give -o a file or a folder")
     target, folder = single_output(scans, out), None if out is None else Path(out)
     hint = coder.settings == Settings() and not dry_run
     if is_batch(scans) or running.scheduler:
@@ -42,11 +48,31 @@ def compress(
     target = target or Mirror.of(scans, folder).place(scan.with_name(archive_name(scan)))
     if dry_run:
         outcome = storing.preview(scan, None, output=target, settings=coder.settings)
+    elif target.exists() and not running.overwrite:
+        outcome, hint = _skipped(target, _adopt(scan, target, coder)), False
     else:
         outcome = storing.compress(
             scan, target, **vars(coder), overwrite=running.overwrite, progress=not running.quiet
         )
     running.show(Outcome(outcome.text + f"\n{summary.LOSSY_HINT}" * hint, outcome.fields))
+
+
+def _adopt(scan: Path, target: Path, coder: Coder) -> dict[str, object]:
+    """The report of an archive that is already what was asked for. Raises for any other."""
+    check_output(target, overwrite=True, sources=existing_scan_files(scan))
+    import_nibabel_alone()
+    outcome = storing.adopt_archive(scan, target, settings=coder.settings)
+    if coder.settings.mode not in ("lossless", "lossy"):  # an archive does not hold its goal
+        with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
+            storing.compress(scan, again := Path(folder, target.name), **vars(coder))
+            if sha256(again) != sha256(target):
+                raise InputError(f"{target} was made with other settings; {REMEDY}")
+    return outcome.fields | {"input": str(scan)}
+
+
+def _skipped(target: Path, fields: dict[str, object]) -> Outcome:
+    fields = fields | {"output": str(target), "status": "skipped"}
+    return Outcome(f"{target} is up to date", fields)
 
 
 def decompress(archives: Sequence[Path], out: str | None, running: Running) -> None:
@@ -58,11 +84,7 @@ def decompress(archives: Sequence[Path], out: str | None, running: Running) -> N
         return
     target = None if is_pack(archive) else single_output(archives, out)
     if is_one_scan and not running.scheduler:
-        import_nibabel_alone()
-        output = target or (out and out + os.sep)
-        options = {"overwrite": running.overwrite, "progress": not running.quiet}
-        report = mri.decompress(archive, output, **options)
-        running.show(Outcome(str(report), report.as_json()))
+        running.show(_restore_one(archive, target or (out and out + os.sep), running))
         return
     from mri.study import holdings, restoring
 
@@ -70,6 +92,19 @@ def decompress(archives: Sequence[Path], out: str | None, running: Running) -> N
         running.run_one(restoring.scan_job(holdings.Held(archive, "scan"), target))
     else:
         restoring.restore(archives, None if out is None else Path(out), running)
+
+
+def _restore_one(path: Path, output: Path | str | None, running: Running) -> Outcome:
+    import_nibabel_alone()
+    from mri.archive import Archive
+    from mri.decompression import is_restored
+
+    archive = Archive(path)
+    target = output_path(output, path.parent / archive.restored_name)
+    if not running.overwrite and target.is_file() and is_restored(target, archive):
+        return _skipped(target, mri.inspect(path).as_json())
+    report = mri.decompress(path, target, overwrite=running.overwrite, progress=not running.quiet)
+    return Outcome(str(report), report.as_json())
 
 
 def inspect(

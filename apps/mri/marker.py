@@ -78,4 +78,6 @@ def _earlier_errors(archive: Archive) -> dict[str, Any]:
 
 
 def _read(scan: Path) -> dict[str, Any]:
-    return json.loads(marker_path(scan).read_bytes())
+    if not os.path.lexists(path := marker_path(scan)):  # also where that name would be too long
+        raise FileNotFoundError(path)
+    return json.loads(path.read_bytes())

@@ -134,12 +134,36 @@ def test_outputs_that_would_lose_something_are_refused():
     Path("soft.tkr").symlink_to("scan.nii.gz")
     Path("hard.tkr").hardlink_to("scan.nii.gz")
     assert "--overwrite" in refusal(cli.compress, "scan.nii.gz")
+    assert "stdout" in refusal(cli.compress, "scan.nii.gz", "-o", "-")
+    assert "is the input" in refusal(cli.compress, "scan.nii.gz", "-o", "hard.tkr")
     assert "--overwrite" in refusal(cli.decompress, "scan.tkr")
     for output in ("scan.nii.gz", "soft.tkr", "hard.tkr"):
         assert "is the input" in refusal(cli.compress, "scan.nii.gz", "-o", output, "--overwrite")
     assert "never replaced" in refusal(cli.decompress, "scan.tkr", "--overwrite")
     assert "name of a scan" in refusal(cli.compress, "scan.nii.gz", "-o", "other.nii")
     assert "end the name in" in refusal(cli.decompress, "scan.tkr", "-o", "other.mgz")
+
+
+@pytest.mark.parametrize(
+    ("mode", "other"),
+    [("", "--lossy"), ("--lossy", ""), ("--psnr 40", "--psnr 30"), ("--ranks 6", "--ranks 4")],
+)
+def test_one_scan_is_skipped_only_if_nothing_has_changed(mode, other):
+    commands = [
+        (cli.compress, "scan.nii.gz", *mode.split()),
+        (cli.decompress, "scan.tkr", "-o", "back.nii"),
+    ]
+    for command in commands:
+        run(*command)
+    before = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
+    for command in commands:
+        assert json.loads(run(*command, "--json"))["status"] == "skipped"
+    assert "other settings" in refusal(cli.compress, "scan.nii.gz", *other.split())
+    assert {path: path.stat().st_mtime_ns for path in Path().iterdir()} == before
+    for name in ("scan.nii.gz", "back.nii"):
+        phantoms.save(Path(name), np.ones((2, 2, 2), "u1"))
+    for command in commands:
+        assert "--overwrite" in refusal(*command)
 
 
 def test_an_edited_marker_is_not_replaced_unasked():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from _appkit.access import mirror_folder
+from _appkit.access import Access, mirror_folder
 from _appkit.batches.clashes import find_clashes
 from _appkit.batches.journal import Journal
 from _appkit.batches.stamps import hash_existing
@@ -16,10 +16,7 @@ from mri.study import sealing, storing, summary
 from mri.study.contents import Contents, keep_as_stored, list_contents
 from mri.study.holdings import UNLISTABLE
 from mri.study.listing import Listing
-from mri.study.manifest import (
-    enclosing_study,
-    is_indexed,
-)
+from mri.study.manifest import INDEXES, enclosing_study, is_indexed
 from mri.study.mirror import Mirror
 from mri.study.planning import Coder, check_contents, is_archived_study, plan
 from mri.study.running import Running
@@ -80,6 +77,8 @@ def archive(
         jobs = plan(contents, mirror, coder, batch.records)
         for folder in contents.folders:
             mirror_folder(absolute(mirror.place(folder)), absolute(folder))
+        if had_indexes and not mirror.in_place:
+            _follow_permissions(contents, jobs, mirror)
         _report_unread(batch, contents)
         if is_study:
             listing.run(batch, contents, jobs, running)
@@ -88,10 +87,23 @@ def archive(
         reports = {record.source: record.fields for record in batch.records.values()}
         batch.figures |= summary.figures(reports)
         batch.notes += summary.notes(reports)
+        if is_upkeep and not batch.failures():
+            batch.notes.append(f"{root} is as its manifest now lists it")
         if coder.settings.lossy:
             batch.notes += summary.mixed_modes(reports)
         elif hint and contents.scans:
             batch.notes.append(summary.LOSSY_HINT)
+
+
+def _follow_permissions(contents: Contents, jobs: Sequence[Job], mirror: Mirror) -> None:
+    """A source may have been made private since it was archived."""
+    made_from = {job.target: [job.source, *job.files] for job in jobs if job.target}
+    made_from |= {mirror.place(folder): [folder] for folder in contents.folders}
+    everything = [source for sources in made_from.values() for source in sources]
+    made_from |= {mirror.root / name: everything for name in INDEXES}
+    for output, sources in made_from.items():
+        if output.exists():
+            Access.of(sources).restrict(output)
 
 
 def _check_released_journal(study: Path) -> None:

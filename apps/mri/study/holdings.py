@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from _appkit.batches.batch import replaced_notes
+from _appkit.batches.journal import Journal
 from _appkit.batches.records import Record
 from _appkit.batches.stamps import sha256
 from _appkit.errors import EXPECTED, InputError
+from _appkit.outputs import STATE_FOLDER
 from _appkit.tree import absolute, walk, walk_folders
-from mri.filenames import ARCHIVE_SUFFIX, has_scan_name, is_archive
+from mri.filenames import ARCHIVE_SUFFIX, DATASET_DESCRIPTION, has_scan_name, is_archive, is_pair
 from mri.formats import import_nibabel_alone
 from mri.formats.dicom import is_pack
 from mri.placeholders import check_fetched
 from mri.study.manifest import (
     INDEXES,
     MANIFEST,
+    SUMS,
     Reading,
     enclosing_study,
     is_indexed,
@@ -26,6 +29,7 @@ from mri.study.manifest import (
 from mri.study.storing import COPY
 
 UNLISTABLE = "the folder {} cannot be listed; check its permissions"
+NEVER_ARCHIVED = "{} was never archived; run mri-compress on the original again, which says why"
 
 
 class Peek(NamedTuple):
@@ -130,7 +134,7 @@ def _add_study(
     holdings.folders |= {p: manifest.folders[n] for n, p in within(list(manifest.folders)).items()}
     holdings.faults |= {folder / name: fault for name, fault in reading.faults.items()}
     for path in within(manifest.missing).values():
-        holdings.faults[path] = f"{path} was never archived; run mri-compress on the study again"
+        holdings.faults[path] = NEVER_ARCHIVED.format(path)
     for name, path in listed.items():
         if os.path.lexists(path):
             record = manifest.files[name]
@@ -139,11 +143,16 @@ def _add_study(
         else:
             holdings.faults[path] = f"{path} is missing"
     known = {*listed.values(), *(folder / name for name in INDEXES if not prefix)}
+    journalled = {folder / name for name in Journal(folder).read()}
     for path in walk(folder, skip):
         if path.is_dir():
             holdings.faults[path] = UNLISTABLE.format(path)
         elif path not in known:
-            holdings.extras[path] = f"{path} is extra: the manifest does not list it"
+            holdings.extras[path] = (
+                f"{path} is not in the manifest yet; run the unfinished mri-compress again"
+                if path in journalled
+                else f"{path} is extra: the manifest does not list it"
+            )
     scans = [manifest.files[name] for name, path in listed.items() if is_archive(path)]
     sealed = sum(
         not (r.content and (r.source != r.target or r.fields["mode"] == COPY)) for r in scans
@@ -163,20 +172,65 @@ def _add_loose(holdings: Holdings, folder: Path, skip: Callable[[Path], bool]) -
             return True
         return skip(path)
 
-    loose = []
+    loose, places = [], []
     for place, files in walk_folders(folder, skip_studies):
         if files is None:
             holdings.faults[place] = UNLISTABLE.format(place)
         else:
             holdings.folders[place] = None
+            places.append(place)
             loose += [Held(path, _kind(path)) for path in files]
     holdings.files += loose
-    if loose:
+    lost = _studies_without_indexes(places, loose)
+    for study in lost:
+        holdings.faults[study / MANIFEST] = (
+            f"{study} has lost its {MANIFEST} and {SUMS}, so other files may be gone too; put them "
+            f"back, or accept it as it is with `mri-compress {study}`"
+        )
+    if loose and not lost:
         holdings.notes.append(
             f"{folder} has no manifest, so its completeness is unproven; "
             f"`mri-compress {folder}` gives it one"
         )
     holdings.notes += replaced_notes(folder)
+
+
+def _studies_without_indexes(places: Sequence[Path], loose: Sequence[Held]) -> list[Path]:
+    """0.2.0 wrote no manifest. Since then a study has one, and any other batch has a journal.
+
+    So an archive of a later release with neither was made alone, unless it lies in a study's
+    place: below a dataset's description or a run's state, with no scans around it.
+    """
+    below: dict[Path, list[Held]] = {
+        place: []
+        for place in places
+        if any(os.path.lexists(place / name) for name in (DATASET_DESCRIPTION, STATE_FOLDER))
+    }
+    for held in loose:
+        for top in [folder for folder in held.path.parents if folder in below][-1:]:
+            below[top].append(held)
+
+    def needs_manifest(held: Held) -> bool:
+        journals = (Journal(folder).path for folder in absolute(held.path).parents)
+        return held.kind != "copy" and not any(map(os.path.lexists, journals)) and _is_later(held)
+
+    return [
+        top
+        for top, files in below.items()
+        if not any(has_scan_name(held.path) and not is_pair(held.path) for held in files)
+        and any(map(needs_manifest, files))
+    ]
+
+
+def _is_later(held: Held) -> bool:
+    """Whether an archive is in a format that 0.2.0 did not write."""
+    import_nibabel_alone()
+    from mri.archive import Archive
+
+    try:
+        return held.kind == "dicom" or Archive(held.path).version > 1
+    except EXPECTED:  # its job will say what is wrong
+        return False
 
 
 def _kind(path: Path) -> Literal["scan", "dicom", "copy"]:

@@ -9,6 +9,7 @@ from _appkit.batches.stamps import hash_existing
 from _appkit.jobs import Job
 from _appkit.tree import relative
 from mri.study.contents import Contents
+from mri.study.holdings import NEVER_ARCHIVED
 from mri.study.manifest import (
     INDEXES,
     Manifest,
@@ -48,6 +49,7 @@ class Listing:
         if self.is_upkeep:
             batch.include(batch.root / name for name in batch.records)
         self._check_unvisited(batch)
+        self._check_missing(batch)
         self.manifest.folders = times | self.manifest.folders
         is_updated = self._update(batch, contents, jobs)
         try:
@@ -81,10 +83,19 @@ class Listing:
             folders = self.manifest.folders
             for name in [n for n in folders if not ((root / n).is_dir() or (base / n).is_dir())]:
                 del folders[name]
-        if not self.is_upkeep:
-            self.manifest.missing = [n for n in self.manifest.missing if os.path.lexists(base / n)]
-        elif batch.overwrite:
-            self.manifest.missing = []
+
+    def _check_missing(self, batch: Batch) -> None:
+        """What was never archived is forgotten only aloud. A killed run has stored some of it."""
+        stored = {record.source for record in batch.records.values()}
+        missing, self.manifest.missing = self.manifest.missing, []
+        for name in (name for name in missing if name not in stored):
+            path = batch.root / name
+            if batch.overwrite if self.is_upkeep else not os.path.lexists(self.mirror.base / name):
+                batch.notes.append(f"{path} was never archived, and is withdrawn from the manifest")
+                continue
+            self.manifest.missing.append(name)
+            if self.is_upkeep:
+                batch.fail(path, NEVER_ARCHIVED.format(path))
 
     def _update(self, batch: Batch, contents: Contents, jobs: list[Job]) -> bool:
         manifest, mirror = self.manifest, self.mirror

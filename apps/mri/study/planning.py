@@ -61,11 +61,12 @@ def check_contents(
     contents: Contents, inputs: Sequence[Path], *, may_be_empty: bool = False
 ) -> None:
     """A study that was archived before `may_be_empty` by now."""
-    if contents.scans or contents.series or contents.unlisted:
+    if contents.scans or contents.unlisted:
         return
-    if indexes := [path for path in contents.others if path.name == MANIFEST]:
-        raise InputError(f"{indexes[0].parent} is an archived study already; copy it as it is")
-    if not (may_be_empty or is_archived_study(contents)):
+    for study in (path.parent for path in contents.others if path.name == MANIFEST):
+        if study in inputs or not contents.series:
+            raise InputError(f"{study} is an archived study already; copy it as it is")
+    if not (contents.series or may_be_empty or is_archived_study(contents)):
         raise InputError(f"there is no NIfTI scan and no DICOM file in {inputs[0]}")
 
 

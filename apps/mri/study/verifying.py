@@ -16,7 +16,7 @@ from mri.formats import dicom, import_nibabel_alone
 from mri.study import storing, summary
 from mri.study.bidsignore import ignoring_markers, lists_to_extend
 from mri.study.holdings import UNLISTABLE, Held, Holdings, survey
-from mri.study.mirror import Mirror
+from mri.study.mirror import VERSION_CONTROL, Mirror
 from mri.study.running import Running
 
 
@@ -25,6 +25,7 @@ def verify(inputs: Sequence[Path], against: Path | None, running: Running) -> No
     mirror = Mirror.of(inputs, against)
     holdings = survey(inputs, mirror.skips)
     faults = holdings.faults | holdings.extras
+    verdicts = [f"{study} is whole, as its manifest lists it" for study in holdings.studies]
     if against is None:
         jobs = [job(held) for held in holdings.files if held.kind != "copy" or held.record]
     else:
@@ -32,6 +33,10 @@ def verify(inputs: Sequence[Path], against: Path | None, running: Running) -> No
         jobs = comparison.jobs
         if len(inputs) == 1 and inputs[0].is_dir():
             faults = dict(comparison.unarchived(inputs[0])) | faults
+            holdings.notes += [
+                f"{path} is not archived, as version control" for path in comparison.repositories
+            ]
+            verdicts += [f"{inputs[0]} matches {against}, file for file"] * (not mirror.in_place)
     with running.tally() as tally:
         for path, fault in faults.items():
             tally.fail(path, fault)
@@ -39,9 +44,7 @@ def verify(inputs: Sequence[Path], against: Path | None, running: Running) -> No
         tally.notes += summary.notes({each["input"]: each for each in tally.results})
         tally.notes += holdings.notes
         if not tally.failures():
-            tally.notes += [
-                f"{study} is whole, as its manifest lists it" for study in holdings.studies
-            ]
+            tally.notes += verdicts
 
 
 def job(held: Held, against: Path | None = None, *, with_markers: bool = False) -> Job:
@@ -60,6 +63,7 @@ class _Comparison:
 
     def __init__(self, holdings: Holdings, mirror: Mirror) -> None:
         self._holdings, self._mirror = holdings, mirror
+        self.repositories: list[Path] = []  # which `unarchived` has passed over
         restored = {held.path: held.restores_to() for held in holdings.files}
         marked = [path.with_name(found.name) for path, found in restored.items() if found.is_marked]
         self._lists = {mirror.place(path): path for path in lists_to_extend(restored, marked)}
@@ -72,6 +76,7 @@ class _Comparison:
         mirror, holdings = self._mirror, self._holdings
         listed = set(map(mirror.place, holdings.folders))
         for folder, files in walk_folders(mirror.root, Mirror(mirror.root, archived).skips):
+            self.repositories += filter(os.path.lexists, [folder / VERSION_CONTROL])
             if files is None:
                 yield folder, UNLISTABLE.format(folder)
             elif holdings.studies and folder not in listed and not any(folder.iterdir()):
