@@ -87,17 +87,21 @@ def test_hard_cases_are_recovered(x, ranks, seen):
         ((1000, 800), 10, 1000, 2.7),
         ((300, 240), 8, 100, 5),
         ((400, 340), 6, 1000, 10),
-        ((80, 70, 60), 3, 1, 5),
-        ((80, 70, 60), 3, 300, 10),
     ],
 )
 def test_weak_components_are_not_lost(shape, rank, condition, plenty):
     rng = np.random.default_rng(0)
-    core = np.eye(rank) if len(shape) == 2 else rng.normal(size=(rank,) * 3)
-    strengths = np.geomspace(1, condition ** (-1 / len(shape)), rank)
-    x = tensorly.tucker_to_tensor((core, [rng.normal(size=(n, rank)) * strengths for n in shape]))
+    left, right = (rng.normal(size=(length, rank)) for length in shape)
+    x = left * np.geomspace(1, 1 / condition, rank) @ right.T
     seen = present(shape, plenty * rank * sum(shape) / x.size)
     assert error_on(x, accel.complete(with_gaps(x, seen), rank), ~seen) < 1e-7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_that_is_stuck_starts_again(seed):
+    x = of_ranks((80, 70, 60), (3, 3, 3), decay=0.12)
+    seen = present(x.shape, 0.025, seed)
+    assert error_on(x, accel.complete(with_gaps(x, seen), 3), ~seen) < 1e-7
 
 
 def test_a_misfit_among_scarce_entries_is_not_passed_off_as_noise():
