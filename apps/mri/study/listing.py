@@ -86,11 +86,13 @@ class Listing:
 
     def _check_missing(self, batch: Batch) -> None:
         """What was never archived is forgotten only aloud. A killed run has stored some of it."""
-        stored = {record.source for record in batch.records.values()}
+        stored = {r.source for name, r in batch.records.items() if name not in self.manifest.files}
         missing, self.manifest.missing = self.manifest.missing, []
         for name in (name for name in missing if name not in stored):
             path = batch.root / name
-            if batch.overwrite if self.is_upkeep else not os.path.lexists(self.mirror.base / name):
+            has_source = os.path.lexists(self.mirror.base / name)
+            is_withdrawn = batch.overwrite if self.is_upkeep else not has_source
+            if is_withdrawn:
                 batch.notes.append(f"{path} was never archived, and is withdrawn from the manifest")
                 continue
             self.manifest.missing.append(name)
