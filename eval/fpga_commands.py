@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import cv2
 import nibabel
 import numpy as np
 from fpga_paper import ALLOWED_RATIO, PAPER_RANKS, paper_crop
@@ -25,7 +26,7 @@ from reporting import write_table
 
 import mri
 
-ALLOWED_F_GAP = 0.01
+LEAST_AGREEMENT = 0.98  # F of a device's masks, with the CPU's as the truth
 
 
 def run(command: str, device: str, *arguments: str | Path) -> float:
@@ -57,7 +58,13 @@ def score_clip(clip: Path, device: str, folder: Path) -> dict[str, Any]:
     for name in ("cpu", device):
         row[f"seconds, {name}"] = run("bgsub", name, footage, "--out", folder / name)
         row[f"F, {name}"] = score(clip, frames_of(folder / name)).f_measure
-    return row | {"passes": abs(row[f"F, {device}"] - row["F, cpu"]) <= ALLOWED_F_GAP}
+    both = either = 0
+    for path in (folder / "cpu").glob("bin*.png"):
+        one, other = (
+            cv2.imread(str(folder / name / path.name), 0) > 127 for name in ("cpu", device)
+        )
+        both, either = both + 2 * (one & other).sum(), either + one.sum() + other.sum()
+    return row | {"agreement": both / either, "passes": both >= LEAST_AGREEMENT * either}
 
 
 def main() -> None:

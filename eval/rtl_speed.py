@@ -1,6 +1,7 @@
-"""Cycles of the integer core: the paper's case, large cubes, and the cycle model beside them.
+"""Cycles of the integer core: the paper's case, a frame's network, and large cubes.
 
     python eval/rtl_speed.py paper [--scan scan.nii.gz]
+    python eval/rtl_speed.py network [--model network.onnx]
     python eval/rtl_speed.py cube
     python eval/rtl_speed.py modelled
 
@@ -8,7 +9,6 @@ Times on the core are cycles at the board's assumed clock. The host's time is th
 """
 
 import argparse
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -24,31 +24,42 @@ from rtl_modelled import ModelledDesign
 from tensors import decaying
 
 import accel
+from accel.engines.protocol import Recorder
 from accel.fpga.boards import BOARDS, SIMULATED_BOARD
 from accel.fpga.device import FpgaDevice
-from accel.fpga.layout import REGISTERS, Control, Flag, Opcode
+from accel.fpga.layout import REGISTERS, Control
 from accel.fpga.opening import open_simulated
-from accel.rtl.cycles import estimate
 from accel.rtl.design import DESIGN
-from accel.rtl.geometry import GEOMETRIES
+from accel.rtl.network.graph import read_graph
 
 REPEATS = 5
+LIMIT = 3.0  # of the network's inputs; cycles do not depend on it
+NETWORK = Path(__file__).parents[1] / "apps/bgsub/model/network.onnx"
+MODEL_SIZES = {"1920x1080": (272, 480), "320x240": (128, 160)}  # in whole tiles, by frame size
 Row = dict[str, Any]
 
 
 class Probe:
-    """Stands between the driver and a simulator, to time it and to note each list's counters."""
+    """Stands between the driver and a simulator, to time it and to note each list's counters.
+
+    The copies by which the simulated board stands in for a cache are the simulator's time too.
+    """
 
     def __init__(self, device: FpgaDevice) -> None:
-        self.simulator = device.driver.device.simulator
-        device.driver.device.simulator = self
+        board = device.driver.device
+        self.simulator, board.simulator = board.simulator, self
+        board.flush, board.invalidate = self._timed(board.flush), self._timed(board.invalidate)
+        self.write = self._timed(self.simulator.write)
         self.seconds = 0.0  # of CPU time in the simulator
         self.counters: list[tuple[int, int]] = []  # cycles and busy cycles
 
-    def write(self, offset: int, value: int) -> None:
-        start = time.process_time()
-        self.simulator.write(offset, value)
-        self.seconds += time.process_time() - start
+    def _timed(self, function: Callable[..., None]) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            start = time.process_time()
+            function(*arguments)
+            self.seconds += time.process_time() - start
+
+        return call
 
     def read(self, offset: int) -> int:
         start = time.process_time()
@@ -62,29 +73,14 @@ class Probe:
         return value
 
 
-def command_rows(device: FpgaDevice, probe: Probe) -> list[Row]:
-    """The commands of the last decomposition. The engine runs each as a list of its own."""
+def list_rows(device: FpgaDevice, probe: Probe) -> list[Row]:
+    """Each list of the last decomposition."""
     assert device.last_session is not None
-    geometry, lists = GEOMETRIES[device.driver.board.name], device.last_session.lists
-    rows = []
-    for (command,), (cycles, busy) in zip(lists, probe.counters[-len(lists) :], strict=True):
-        sizes = [int(command[name]) for name in ("outer", "length", "inner", "width")]
-        needed = math.prod(sizes)
-        if command["flags"] & Flag.UPPER:
-            needed = needed // sizes[3] * (sizes[3] + 1) // 2
-        modelled = estimate(command, geometry, DESIGN.conditions)
-        rows.append(
-            {
-                "command": Opcode(command["opcode"]).name.lower(),
-                "outer, length, inner, width": ", ".join(map(str, sizes)),
-                "cycles": cycles,
-                "busy_percent": 100 * busy / cycles,
-                "needed_percent": 100 * needed / (geometry.multipliers * cycles),
-                "model_percent_off": 100 * (modelled.cycles / cycles - 1),
-                "bytes": modelled.bytes_moved,
-            }
-        )
-    return rows
+    lists = device.last_session.lists
+    return [
+        {"commands": len(commands), "cycles": cycles, "busy_percent": 100 * busy / cycles}
+        for commands, (cycles, busy) in zip(lists, probe.counters[-len(lists) :], strict=True)
+    ]
 
 
 def paper_tensor(scan: Path | None) -> NDArray[Any]:
@@ -95,35 +91,44 @@ def paper_tensor(scan: Path | None) -> NDArray[Any]:
     return np.rint((tensor - tensor.min()) * (4095 / np.ptp(tensor))).astype(np.int16)
 
 
+def _expansion(engine: Recorder, inputs: list[Any]) -> list[Any]:
+    """Starting with the mode that grows least."""
+    restored, *factors = inputs
+    for mode in np.argsort([factor.shape[1] / factor.shape[0] for factor in factors]).tolist():
+        restored = engine.mode_product(restored, factors[mode], mode)
+    return [restored]
+
+
 def reconstruct(tucker: accel.Tucker, device: FpgaDevice) -> NDArray[Any]:
-    """On the core, as the paper does, starting with the mode that grows least."""
+    """On the core, as the paper does. The scan is in Fortran order, and so is its core."""
     with device.engine(np.float32) as engine:
-        restored = engine.upload(tucker.core)
-        for mode in np.argsort(np.divide(tucker.shape, tucker.ranks)).tolist():
-            restored = engine.mode_product(restored, engine.upload(tucker.factors[mode].T), mode)
-        return engine.download(restored)
+        arrays = [tucker.core.T, *(factor.T for factor in tucker.factors[::-1])]
+        return engine.replay(_expansion, arrays)[0].values.T
 
 
 def stage_row(work: Callable[[], object], device: FpgaDevice, probe: Probe) -> Row:
     """The core's cycles and traffic, and the median of the host's CPU time."""
     host_seconds = []
     for _ in range(REPEATS):
-        traffic, cycles = probe.simulator.traffic, device.driver.cycles
+        traffic, cycles, starts = (
+            probe.simulator.traffic,
+            device.driver.cycles,
+            device.driver.starts,
+        )
         start, probe.seconds = time.process_time(), 0.0
         work()
         host_seconds.append(time.process_time() - start - probe.seconds)
-    assert device.last_session is not None
     cycles = device.driver.cycles - cycles
     core, host = cycles / device.driver.board.clock_mhz / 1e6, statistics.median(host_seconds)
     return {
         "cycles": cycles,
+        "starts": device.driver.starts - starts,
+        "busy_percent": 100 * probe.counters[-1][1] / probe.counters[-1][0],
         "core_ms": 1e3 * core,
         "host_ms": 1e3 * host,
         "host_percent": 100 * host / (host + core),
         "core_bytes_read": probe.simulator.traffic.bytes_read - traffic.bytes_read,
         "core_bytes_written": probe.simulator.traffic.bytes_written - traffic.bytes_written,
-        "host_bytes_sent": device.last_session.bytes_written,
-        "host_bytes_fetched": device.last_session.bytes_read,
     }
 
 
@@ -142,15 +147,25 @@ def paper(options: argparse.Namespace) -> None:
     for stage, (work, restored) in stages.items():
         error = float(np.linalg.norm(restored - tensor) / np.linalg.norm(tensor))
         rows.append({"stage": stage, **stage_row(work, device, probe), "error": error})
-        write_table(command_rows(device, probe), options.out / f"rtl_paper_{stage}.tsv")
     write_table(rows, options.out / "rtl_paper.tsv")
+
+
+def network(options: argparse.Namespace) -> None:
+    """A whole frame at once, which is the most that `bgsub` can ask for."""
+    device, model = open_simulated(DESIGN, BOARDS[options.board]), options.model.read_bytes()
+    run, probe, layers = device.network(model, LIMIT), Probe(device), read_graph(model).layers
+    rows = []
+    for frame, size in MODEL_SIZES.items():
+        planes = np.zeros((layers[0].weights.shape[2], *size), np.float32)
+        rows.append({"frame": frame, **stage_row(partial(run, [planes]), device, probe)})
+    write_table(rows, options.out / "rtl_network.tsv")
 
 
 def cube(options: argparse.Namespace) -> None:
     device = open_simulated(DESIGN, BOARDS[options.board])
     probe = Probe(device)
     tucker = accel.rhosvd(decaying((256,) * 3), 32, device=device)
-    write_table(command_rows(device, probe), options.out / "rtl_cube.tsv")
+    write_table(list_rows(device, probe), options.out / "rtl_cube.tsv")
     print(f"{device.driver.cycles} cycles, error {tucker.error:.5f}")
 
 
@@ -173,10 +188,11 @@ def modelled(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (paper, cube, modelled)}
+    cases = {case.__name__: case for case in (paper, network, cube, modelled)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--scan", type=Path, help="a scan of at least 128x128x30 voxels")
+    parser.add_argument("--model", type=Path, default=NETWORK, help="an ONNX network")
     parser.add_argument("--board", choices=BOARDS, default=SIMULATED_BOARD.name, help="to simulate")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()

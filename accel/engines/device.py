@@ -6,11 +6,15 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
     from contextlib import AbstractContextManager
 
     import numpy as np
 
     from accel.engines.protocol import Engine
+
+    # Images of (channels, height, width), of any sizes, to the network's result for each.
+    Network = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
 class Device(ABC):
@@ -24,6 +28,10 @@ class Device(ABC):
 
         Leaving the context frees all that the engine holds on the device.
         """
+
+    def network(self, model: bytes, limit: float) -> Network | None:
+        """An ONNX model for inputs within ±`limit`, if the device can run one itself."""
+        return None
 
     def report(self) -> dict[str, Any]:
         """What ran since the device was opened, as the fields that `--json` prints."""

@@ -5,9 +5,9 @@ never changes one in place. An engine may queue operations until `download` need
 A fixed-point tensor also has `noise`, the energy of the rounding error that it has gathered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ class Traits:
     roundoff: float  # relative error of one stored result
     exact_gram: bool = False  # Gram matrices are exact sums, however coarse a stored result is
     in_place: bool = False  # a Sampler, in host memory: uploading another type or layout is a copy
+    replays: bool = False  # a Replayer
     max_elements: int | None = None  # a larger input is passed through in panels
     max_eigen_size: int | None = None  # the largest matrix that `eigenvectors` takes
     eigen_cost: float = 100.0  # an n x n eigenproblem takes as long as this many n³ multiply-adds
@@ -84,6 +85,37 @@ class Sampler(Protocol):
         self, tensor: Tensor, mode: int, numbers: NDArray[np.intp], weights: NDArray[np.floating]
     ) -> Tensor:
         """The chosen fibres as weighted rows. `tensor` may be an array not yet uploaded."""
+
+
+class Recorder(Protocol):
+    """The operations that need no host. Only those that a plan's results depend on will run."""
+
+    def mode_product(self, tensor: Tensor, factor: Tensor, mode: int) -> Tensor: ...
+
+    def contract(self, left: Tensor, right: Tensor, mode: int) -> Tensor: ...
+
+    def squared_norm(self, tensor: Tensor) -> Tensor: ...
+
+    def orthonormalise(self, matrix: Tensor, *, roughly: bool = False) -> Tensor:
+        """Of a power step's image. `roughly` is enough to start another step from."""
+
+
+Plan = Callable[..., list[Tensor]]  # takes a Recorder, a list of tensors, and any settings
+
+
+class Rounded(NamedTuple):
+    values: NDArray[np.floating]
+    noise: float
+
+
+class Replayer(Engine, Protocol):
+    """An engine that records a plan once for each set of shapes, and then runs it unattended."""
+
+    def replay(self, plan: Plan, arrays: Sequence[Any], *settings: int) -> list[Any] | None:
+        """The plan's results as `Rounded`, from a tensor and some matrices on the host.
+
+        None if the device has no room for them, or they need a closer look.
+        """
 
 
 def on_host(engine: Engine, tensor: Tensor) -> NDArray[np.floating]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from accel.engines.device import Network
     from accel.engines.protocol import Engine
     from accel.fpga.boards import Board
     from accel.fpga.layout import Identity
@@ -52,6 +53,10 @@ class Design(ABC):
     @abstractmethod
     def engine(self, session: Session) -> Engine:
         """An engine for one decomposition."""
+
+    def network(self, session: Session, model: bytes, limit: float) -> Network | None:
+        """As `Device.network`. It keeps its weights and buffers in the session."""
+        return None
 
     @abstractmethod
     def masters(self, board: Board) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ _FAILURES: dict[int, str] = {
     Status.BAD_ADDRESS: "an address is misaligned or out of its reach",
     Status.READ_ERROR: "memory answered a read with an error",
     Status.WRITE_ERROR: "memory answered a write with an error",
-    Status.NOT_CONVERGED: "the eigenvalues did not converge",
+    Status.NOT_CONVERGED: "the eigenvalues or the basis did not converge",
 }
 
 
@@ -55,6 +55,7 @@ class Driver:
         self.device = device
         self.capacity = capacity  # bytes of contiguous memory
         self.cycles = 0  # of all lists, by the core's counter
+        self.starts = 0  # lists that were run
         self._slowdown = slowdown
         try:
             self._overlay = pynq.Overlay(str(bitstream), device=device, download=False)
@@ -94,6 +95,7 @@ class Driver:
         """Pass commands to the core through `buffer`, and wait until all have succeeded."""
         buffer[: commands.nbytes] = commands.view(np.uint8)
         buffer.flush()
+        self.starts += 1
         self._execute(buffer.device_address, commands)
         if self.design.counts_cycles:
             self.cycles += self._core.get("cycles")
@@ -158,28 +160,26 @@ class Driver:
 
     def _wait(self, commands: NDArray[np.void]) -> None:
         start = time.monotonic()
-        timeout = self._slowdown * (PATIENCE + sum(map(_work, commands)) / SLOWEST_RATE)
         while True:
             waited = time.monotonic() - start  # before the poll, in case this process was paused
             if self._core.get("control") & Control.DONE.value:
                 return
-            if waited > timeout:
+            if waited <= min(BUSY_WAIT, PATIENCE):
+                continue
+            if waited > (timeout := self._slowdown * (PATIENCE + _work(commands) / SLOWEST_RATE)):
                 raise DeviceError(
                     f"the FPGA core did not finish in {timeout:.1f} s, and has been reset; "
                     "check that the bitstream met timing"
                 )
-            if waited > BUSY_WAIT:
-                time.sleep(PAUSE)
+            time.sleep(PAUSE)
 
 
-def _work(command: np.void) -> float:
+def _work(commands: NDArray[np.void]) -> float:
     """Multiply-adds, roughly, counting a thin product as the memory traffic that it is."""
     outer, length, inner, width = (
-        max(float(command[name]), 1) for name in ("outer", "length", "inner", "width")
+        np.maximum(commands[name], 1.0, dtype=float)
+        for name in ("outer", "length", "inner", "width")
     )
-    opcode = int(command["opcode"])
-    if opcode == Opcode.EIGENVECTORS:
-        return 20 * length**3
-    if opcode == Opcode.ORTHONORMALISE:
-        return 4 * length * width**2
-    return outer * inner * max(length, 16) * max(width, 16)
+    work = outer * inner * np.maximum(length, 16) * np.maximum(width, 16)
+    work = np.where(commands["opcode"] == Opcode.ORTHONORMALISE.value, 4 * length * width**2, work)
+    return np.where(commands["opcode"] == Opcode.EIGENVECTORS.value, 20 * length**3, work).sum()

@@ -3,7 +3,7 @@
 The host puts a list of commands in memory, writes its address and length to the registers, and
 sets START. The core runs the commands in order, each seeing the results of those before it, and
 stops at the first that fails. Then it updates the read-only registers and sets DONE.
-The HLS core has no `cycles`, `busy` or `peak`, and the integer core has only the first two opcodes.
+The HLS core has no `cycles`, `busy` or `peak`. `capabilities` says which opcodes a core has.
 """
 
 import math
@@ -86,16 +86,32 @@ class Opcode(IntEnum):
     # the same of left - right
     SQUARED_DISTANCE = 4
     # result (length, width) is Q of left (length, width); extra is scratch of (width, length
-    # rounded up to a multiple of SCRATCH_ROW)
+    # rounded up to a multiple of SCRATCH_ROW). On the integer core, the rows of result (outer,
+    # inner) are those of left made orthonormal, in units of 2^-15. Their first `length` values
+    # count, each the low half of an int64 or the sum of two int32, and their norms are at most
+    # 2^30. Passes repeat until no row was left shorter than 2^(29 - slack).
     ORTHONORMALISE = 5
     # of left (length, length), extra (length) is the eigenvalues, largest first, and result
     # (length, width) the first vectors
     EIGENVECTORS = 6
+    # for `outer` lines of `inner` pixels, a patch of `length` values of left times right (length,
+    # width) gives `width` values of result; the steps, runs and gaps say where these lie
+    CONVOLVE = 7
 
 
 class Flag(IntFlag):
-    TRANSPOSED = 1  # HLS core: the right operand of a mode product is stored as (width, length)
-    UPPER = 2  # integer core: a contraction may leave anything below its result's diagonal
+    """The HLS core has only the first."""
+
+    TRANSPOSED = 1  # the right operand of a mode product is stored as (width, length)
+    UPPER = 2  # a contraction may leave anything below its result's diagonal
+    # Run again with another shift, until the largest result has at most `bits` bits and at most
+    # `slack` fewer, or the shift is 0. The shift is then written to the word at `extra`.
+    FIT = 4
+    SAME_SHIFT = 8  # start from the shift of the last product or contraction
+    SPLIT = 16  # each int32 of the result is two int16 limbs: its low 15 bits, then the rest
+    LIMBS = 32  # left is such limbs, so the result's even columns are shifted by 15 more
+    BIAS = 64  # the last value of each patch is taken to be 2^14
+    RELU = 128  # negative results become 0
 
 
 class ElementType(IntEnum):
@@ -103,6 +119,7 @@ class ElementType(IntEnum):
 
     FLOAT32 = 0
     INT16 = 3
+    INT32 = 5
     INT64 = 6
 
 
@@ -122,6 +139,7 @@ FIELDS = (
     Field("inner", 16, "uint32", "product of the lengths of the modes after this one"),
     Field("width", 20, "uint32", "the other length of this mode: a rank, or a count of vectors"),
     Field("shift", 24, "uint32", "an integer result is divided by 2 to this power, and rounded"),
+    Field("bits", 28, "uint32", "of the largest result besides its sign, with the flag FIT"),
     Field("left", 32, "uint64", "byte address of the left operand"),
     Field("right", 40, "uint64", "byte address of the right operand"),
     Field("result", 48, "uint64", "byte address of the result"),
@@ -129,6 +147,15 @@ FIELDS = (
     Field("left_type", 64, "uint32", "element type of the left operand"),
     Field("right_type", 68, "uint32", "element type of the right operand"),
     Field("result_type", 72, "uint32", "element type of the results"),
+    Field("slack", 76, "uint32", "bits that may go unused"),
+    Field("left_step", 80, "uint32", "words from one pixel's patch to the next"),
+    Field("left_line", 84, "uint32", "words from one line's first patch to the next"),
+    Field("left_run", 88, "uint32", "words of a patch that lie together"),
+    Field("left_gap", 92, "uint32", "words between one run and the next"),
+    Field("result_step", 96, "uint32", "the same four, for the values of the result's pixels"),
+    Field("result_line", 100, "uint32", "see result_step"),
+    Field("result_run", 104, "uint32", "see result_step"),
+    Field("result_gap", 108, "uint32", "see result_step"),
 )
 COMMAND = np.dtype(
     {

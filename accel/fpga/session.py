@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -55,11 +56,11 @@ class Session:
         self._buffers: dict[int, Any] = {}  # by address
         self._queue: list[tuple[int, ...]] = []
         self._operands: list[DeviceArray] = []  # of the queue, kept alive until it has run
-        self._list = self.empty((LONGEST_LIST,), COMMAND)
+        self._list = self.allocate((LONGEST_LIST,), COMMAND)
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
         """Room for a result."""
-        array = self._allocate(shape, dtype)
+        array = self.allocate(shape, dtype)
         # Else a dirty cache line from the allocator's zeroing could land on the core's result.
         self._buffers[array.address].flush()
         return array
@@ -67,20 +68,30 @@ class Session:
     def write(self, values: Any, dtype: DTypeLike | None = None) -> DeviceArray:
         """A copy of a host array on the device, cast as `astype` would."""
         values = np.asarray(values)
-        array = self._allocate(values.shape, values.dtype if dtype is None else dtype)
+        array = self.allocate(values.shape, values.dtype if dtype is None else dtype)
+        with self.editing(array) as view:
+            np.copyto(view, values, casting="unsafe")
+        return array
+
+    @contextmanager
+    def editing(self, array: DeviceArray) -> Iterator[NDArray[Any]]:
+        """The array itself, for the host to write in. The core sees it afterwards."""
         view = self._view(array)
-        np.copyto(view, values, casting="unsafe")
+        yield view
         self._buffers[array.address].flush()
         self.bytes_written += view.nbytes
-        return array
 
     def read(self, array: DeviceArray, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """A copy on the host, once the queue has run, cast as `astype` would."""
+        return np.array(self.fetch(array), dtype)
+
+    def fetch(self, array: DeviceArray) -> NDArray[Any]:
+        """The array itself once the queue has run, valid for as long as it is held."""
         self.run()
         self._buffers[array.address].invalidate()
         view = self._view(array)
         self.bytes_read += view.nbytes
-        return np.array(view, dtype)
+        return view
 
     def submit(self, opcode: Opcode, **fields: DeviceArray | int) -> None:
         """Queue a command. An array fills in its address and, where there is one, its type."""
@@ -104,10 +115,16 @@ class Session:
         commands = np.zeros(len(self._queue), COMMAND)
         commands[:] = self._queue
         try:
-            self._driver.run(commands, self._buffers[self._list.address])
-        finally:
             self._queue.clear()
+            self.execute(commands)
+        finally:
             self._operands.clear()
+
+    def execute(self, commands: NDArray[np.void]) -> None:
+        """Run a list of any length in one start. Nothing may be queued."""
+        if len(commands) > self._list.shape[0]:
+            self._list = self.allocate((2 * len(commands),), COMMAND)
+        self._driver.run(commands, self._buffers[self._list.address])
         self.lists.append(commands)
 
     def close(self) -> None:
@@ -117,7 +134,8 @@ class Session:
         for address in list(self._buffers):
             _free(self._buffers, address)
 
-    def _allocate(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
+    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
+        """Room for the host to write in."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         # Dead operands pile up behind a queue, and would split free memory into small pieces.
         if size + sum(buffer.nbytes for buffer in self._buffers.values()) > self.capacity // 2:

@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable
 from math import frexp
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from accel.checks import check_shape, checked_ranks, core_shape, finite_peak
 from accel.devices import Device
-from accel.engines.protocol import Engine, on_host
-from accel.hosvd import refinement, tolerance
+from accel.engines.protocol import Engine, Replayer, on_host
+from accel.hosvd import refinement, tolerance, unattended
 from accel.hosvd.operand import Operand, OutOfRange
 from accel.hosvd.panels import Paneled, load
 from accel.hosvd.truncation import Decomposition, Ranks, by_kronecker_sketch, truncate
@@ -93,7 +93,10 @@ def rhosvd(
 
     with given.device.engine(dtype) as engine, np.errstate(all="ignore"):
         smallest = (wanted or (1,) * len(x.shape))[::direction]
-        core, factors, error = _decompose(engine, source.T if flip else source, run, smallest)
+        tensor, found = source.T if flip else source, None
+        if engine.traits.replays and wanted and method == "auto" and not refine:
+            found = unattended.decompose(cast(Replayer, engine), tensor, smallest, order, rng)
+        core, factors, error = found or _decompose(engine, tensor, run, smallest)
     factors = {axes[mode]: given.returned(factor) for mode, factor in factors.items()}
     return assemble(given.returned(core.T if flip else core), factors, error)
 

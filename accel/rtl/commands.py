@@ -28,11 +28,8 @@ class Commands:
         self._session = session
         self._geometry = geometry
 
-    def padded_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (*shape[:-1], self._geometry.words(shape[-1]) * self._geometry.lanes)
-
     def write(self, values: NDArray[np.int16]) -> Padded:
-        shape = self.padded_shape(values.shape)
+        shape = self._geometry.padded(values.shape)
         padded = values
         if shape != values.shape:
             padded = np.zeros(shape, np.int16)
@@ -45,7 +42,9 @@ class Commands:
     def part(self, whole: Padded, start: int, shape: tuple[int, ...]) -> Padded:
         """A tensor that begins `start` stored values into another, valid while that one is held."""
         address = whole.array.address + start * whole.array.dtype.itemsize
-        return Padded(shape, replace(whole.array, shape=self.padded_shape(shape), address=address))
+        return Padded(
+            shape, replace(whole.array, shape=self._geometry.padded(shape), address=address)
+        )
 
     def peak(self) -> int:
         """The largest magnitude in the latest command's int16 result."""
@@ -83,7 +82,7 @@ class Commands:
         return total
 
     def _empty(self, shape: tuple[int, ...], dtype: type[np.signedinteger]) -> Padded:
-        return Padded(shape, self._session.empty(self.padded_shape(shape), dtype))
+        return Padded(shape, self._session.empty(self._geometry.padded(shape), dtype))
 
     def _submit(
         self,

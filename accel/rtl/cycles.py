@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel.fpga.layout import COMMAND_BYTES, ElementType, Flag, Opcode
-from accel.rtl.geometry import BURST_BEATS, WIDE_BEATS, Geometry
+from accel.rtl.geometry import BURST_BEATS, WIDE_BEATS, Geometry, log2
 from accel.rtl.memory import Conditions
 
 # Depths of the pipelines, in cycles.
@@ -23,6 +23,8 @@ _CHOOSING_TILE = 4
 _CHOOSING_STEP = 8
 _RESTING = 4  # from one tile's last word to the next tile's capture
 _WRITING = 18  # from a tile's last word to the end of the command, but for the memory's reply
+_MEASURING = 30  # a fitted result's bits, about
+_EACH_PIVOT = 66  # of Gram-Schmidt: its pipelines and its square root, besides the adder trees
 
 
 class View(NamedTuple):
@@ -53,7 +55,7 @@ class Estimate(NamedTuple):
 def job_of(command: Any, geometry: Geometry) -> Job:
     """The matrix product that the decoder makes of a command."""
     outer, length, inner, width = (int(command[n]) for n in ("outer", "length", "inner", "width"))
-    beats = WIDE_BEATS if command["result_type"] == ElementType.INT64 else 1
+    beats = np.dtype(ElementType(command["result_type"]).name.lower()).itemsize // 2
     contracting, last_mode = command["opcode"] == Opcode.CONTRACT, inner == 1
 
     def view(rows: int, size: int, transposed: bool = False, beats: int = 1) -> View:
@@ -69,17 +71,46 @@ def job_of(command: Any, geometry: Geometry) -> Job:
         result = view(length, width, beats=beats)
         return Job(length, width, outer * inner, *views, result, beats, upper)
     factor, result = view(length, width), tensor(width, beats=beats)
+    if command["flags"] & Flag.TRANSPOSED:
+        factor = view(width, length, True)
     if last_mode:
         return Job(outer, width, length, tensor(length, True), factor, result, beats, False)
     return Job(width, outer * inner, length, factor, tensor(length), result, beats, False)
 
 
-def estimate(command: Any, geometry: Geometry, memory: Conditions) -> Estimate:
-    """For one command, given as anything that has its fields by name."""
-    job = job_of(command, geometry)
+def estimate(command: Any, geometry: Geometry, memory: Conditions, runs: int = 1) -> Estimate:
+    """For one command of a decomposition, given as anything that has its fields by name.
+
+    It `runs` more than once to fit a shift, or to finish a basis.
+    """
     decoding = COMMAND_BYTES // geometry.word_bytes + geometry.length_bits + _DECODING
     started = decoding + memory.latency
-    freed = deque([float(started)] * 2 * geometry.ways)  # when each half can be filled again
+    if command["opcode"] == Opcode.ORTHONORMALISE:
+        cycles, busy, words = _gram_schmidt(command, geometry, memory, runs)
+    else:
+        cycles, busy, words = (
+            runs * n for n in _product(job_of(command, geometry), geometry, memory)
+        )
+    if command["flags"] & Flag.FIT:
+        cycles, words = cycles + runs * _MEASURING + memory.latency, words + 1
+    return Estimate(started + cycles, busy, words * geometry.word_bytes + COMMAND_BYTES)
+
+
+def _gram_schmidt(
+    command: Any, geometry: Geometry, memory: Conditions, passes: int
+) -> tuple[int, int, int]:
+    rank, length = int(command["outer"]), int(command["length"])
+    groups, words = (
+        -(-length // geometry.basis_lanes),
+        (WIDE_BEATS + 1) * rank * geometry.words(length),
+    )
+    each = (rank + 7) * groups + _EACH_PIVOT + 2 * log2(geometry.basis_lanes)
+    return words + 2 * memory.latency + passes * rank * each, 0, words
+
+
+def _product(job: Job, geometry: Geometry, memory: Conditions) -> tuple[int, int, int]:
+    """Its cycles, those in which the array multiplies, and the words that it moves."""
+    freed = deque([0.0] * 2 * geometry.ways)  # when each half can be filled again
     port_free = [[0.0, 0.0] for _ in range(geometry.ways)]
     summed = drained = 0.0
     busy = words = 0
@@ -104,8 +135,7 @@ def estimate(command: Any, geometry: Geometry, memory: Conditions) -> Estimate:
             busy += k
         freed.append(summed)
     words += job.m * geometry.words(job.n) * job.beats
-    cycles = round(drained + _WRITING + memory.latency)
-    return Estimate(cycles, busy, words * geometry.word_bytes + COMMAND_BYTES)
+    return round(drained + _WRITING + memory.latency), busy, words
 
 
 def _pieces(length: int, piece: int) -> list[tuple[int, int]]:

@@ -1,9 +1,12 @@
 """The integer core, as the driver, the simulated board and the export see it."""
 
+from __future__ import annotations
+
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +23,9 @@ from accel.rtl.engine import IntegerEngine
 from accel.rtl.geometry import BURST_BEATS, GEOMETRIES, Geometry
 from accel.rtl.memory import Conditions
 from accel.rtl.simulator import RtlSimulator
+
+if TYPE_CHECKING:
+    from accel.engines.device import Network
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,15 @@ class RtlDesign(Design):
 
     def engine(self, session: Session) -> IntegerEngine:
         return IntegerEngine(session, self.geometries[session.board.name])
+
+    def network(self, session: Session, model: bytes, limit: float) -> Network:
+        with needing_extra("fpga", "running a network on the rtl core"):
+            from accel.rtl.network.graph import read_graph
+        from accel.rtl.network.quantising import quantised
+        from accel.rtl.network.running import Runner
+
+        geometry = self.geometries[session.board.name]
+        return Runner(session, geometry, quantised(read_graph(model), limit))
 
     def masters(self, board: Board) -> tuple[str, ...]:
         return self.geometries[board.name].masters

@@ -1,29 +1,35 @@
 """The engine protocol on the integer core. Each tensor is int16 times one power of two.
 
-Contractions, and the product that yields the core, come back as exact int64 sums; only the products
+A plan is recorded and replayed, with bases and scales found on the core. Otherwise the host leads:
+contractions, and the product that yields the core, come back as exact int64 sums; only the products
 between are narrowed. Norms are traces of contractions. The host does QR and eigenproblems.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.engines.protocol import Traits, resized
+from accel.engines.protocol import Plan, Traits, resized
 from accel.fpga.session import Session
 from accel.linalg import gram_eigenvectors, orthonormal_columns
 from accel.rtl.commands import Commands
 from accel.rtl.geometry import Geometry
 from accel.rtl.products import Products
+from accel.rtl.recording import record
+from accel.rtl.replay import replay
 from accel.rtl.tensors import Fixed, Handle, Product
+from accel.storage import read
 
 ROUNDOFF = 1.25e-4  # of an int16 tensor whose peak is 14 times its root mean square
-_PADDING_ALLOWED = 1.25  # past this growth, another mode is stored last
+_USABLE_MEMORY = 0.75  # of contiguous memory, which others use too
 
 
 class IntegerEngine:
     def __init__(self, session: Session, geometry: Geometry) -> None:
+        self._session, self._geometry = session, geometry
         self._commands = Commands(session, geometry)
         # The input and its latest product may each take a quarter of memory, a wide result and
         # each product that is kept for a download an eighth.
@@ -33,9 +39,18 @@ class IntegerEngine:
             dtype=np.float32,
             roundoff=ROUNDOFF,
             exact_gram=True,
+            replays=True,
             max_elements=min(session.capacity // 8, geometry.max_length // 2),
             max_eigen_size=math.isqrt(2 * max_wide),
         )
+
+    def replay(self, plan: Plan, arrays: Sequence[Any], *settings: int) -> list[Any] | None:
+        if math.prod(arrays[0].shape) > self._geometry.max_length // 2:
+            return None
+        recording = record(self._geometry, plan, tuple(tuple(a.shape) for a in arrays), settings)
+        if recording is None or sum(recording.sizes) > _USABLE_MEMORY * self._session.capacity:
+            return None
+        return replay(self._session, recording, [np.asarray(read(array)) for array in arrays])
 
     def upload(self, array: Any) -> Handle:
         values = np.asarray(array)
@@ -99,14 +114,9 @@ class IntegerEngine:
         if isinstance(tensor.form, Product):
             tensor.form = self._products.narrow(tensor.form)
         if tensor.form is None or axes not in (None, tensor.form.axes):
-            axes = axes or self._best_axes(tensor.shape)
+            axes = axes or self._geometry.best_axes(tensor.shape)
             tensor.form = self._products.place(self._values(tensor), axes)
         return tensor.form
-
-    def _best_axes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        growth = [self._commands.padded_shape((length,))[0] / length for length in shape]
-        last = len(shape) - 1 if growth[-1] <= _PADDING_ALLOWED else int(np.argmin(growth))
-        return (*(mode for mode in range(len(shape)) if mode != last), last)
 
     def _energy(self, fixed: Fixed) -> float:
         if not fixed.measured:

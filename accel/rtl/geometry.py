@@ -1,11 +1,16 @@
 """The sizes of the integer core, and the widths that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 DATA_BITS = 16  # of an operand, and of a narrow result
 WIDE_BITS = 64  # of a wide result
 WIDE_BEATS = WIDE_BITS // DATA_BITS  # beats that a wide result takes for each narrow one
+LIMB_BITS = DATA_BITS - 1  # of the low limb of a split result, which is never negative
+BIAS_INPUT = 1 << 14  # what a convolution's last row of weights is multiplied by
+UNIT_BITS = 30  # Gram-Schmidt works on 32 bits, in which a length of 1 is 2^30
 BURST_BEATS = 16  # bursts stay inside aligned runs of this many beats, and so inside 4 KB
+_PADDING_ALLOWED = 1.25  # past this growth, another mode is stored last
 
 
 def log2(power: int) -> int:
@@ -33,6 +38,10 @@ class Geometry:
     depth: int  # values of k in a buffer
     ways: int  # read ports of each operand, which take turns by step
     address_bits: int
+    basis_lanes: int  # values that Gram-Schmidt works on in a cycle
+    basis_depth: int  # it holds so many groups of them, and each vector starts a new group
+    max_rank: int = 256  # of its vectors
+    basis_memory: str = "block"  # Vivado's ram_style for them
     max_length: int = 1 << 26  # of each of m, n and k
 
     def __post_init__(self) -> None:
@@ -44,6 +53,9 @@ class Geometry:
             "block_columns": self.columns,
             "depth": self.lanes,
             "ways": 1,
+            "basis_lanes": self.lanes,
+            "basis_depth": 2,
+            "max_rank": 2,
             "max_length": 2 * max(self.block_rows, self.block_columns, self.depth),
         }
         for name, bound in least.items():
@@ -95,10 +107,23 @@ class Geometry:
     def words(self, length: int) -> int:
         return -(-length // self.lanes)
 
+    def padded(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """An array's last axis is padded with zeros to whole words."""
+        return (*shape[:-1], self.words(shape[-1]) * self.lanes)
+
+    def best_axes(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The order in which to store a tensor's modes."""
+        growth = [self.padded([length])[0] / length for length in shape]
+        last = len(shape) - 1 if growth[-1] <= _PADDING_ALLOWED else growth.index(min(growth))
+        return (*(mode for mode in range(len(shape)) if mode != last), last)
+
+    def holds_basis(self, length: int, rank: int) -> bool:
+        return rank <= self.max_rank and rank * -(-length // self.basis_lanes) <= self.basis_depth
+
 
 GEOMETRIES = {
-    "pynq-z2": Geometry(4, 8, 16, 128, 128, depth=128, ways=1, address_bits=32),
-    "kv260": Geometry(8, 16, 32, 128, 128, depth=128, ways=2, address_bits=40),
-    "zcu104": Geometry(8, 32, 32, 256, 128, depth=256, ways=2, address_bits=40),
-    "xcvu9p": Geometry(32, 64, 64, 256, 256, depth=256, ways=2, address_bits=40),
+    "pynq-z2": Geometry(4, 8, 16, 128, 128, 128, 1, 32, 8, 4096),
+    "kv260": Geometry(8, 16, 32, 128, 128, 128, 2, 40, 32, 4096, basis_memory="ultra"),
+    "zcu104": Geometry(8, 32, 32, 256, 128, 256, 2, 40, 32, 4096, basis_memory="ultra"),
+    "xcvu9p": Geometry(32, 64, 64, 256, 256, 256, 2, 40, 128, 4096, basis_memory="ultra"),
 }

@@ -31,14 +31,27 @@ def scale(array: NDArray[Any]) -> Scaled:
         exponent, values, noise = 0, array.astype(np.int16, order="C", copy=False), 0.0
     else:
         exponent = max(shift_for(high), shift_for(-low, FULL_SCALE + 1)) if high or low else 0
-        values, noise = _rounded(array, exponent)
+        values = np.empty(array.shape, np.int16)
+        noise = _round(array, exponent, values)
     energy = float(np.einsum("i,i", values.ravel(), values.ravel(), dtype=np.float64))
     return Scaled(values, exponent, round(math.ldexp(max(high, -low), -exponent)), energy, noise)
 
 
-def _rounded(array: NDArray[Any], exponent: int) -> tuple[NDArray[np.int16], float]:
-    values, noise = np.empty(array.shape, np.int16), 0.0
-    working = np.promote_types(array.dtype, np.float32)
+def fill_range(array: NDArray[Any], values: NDArray[np.int16]) -> tuple[int, float] | None:
+    """Round into `values` at full scale. Returns their exponent and the noise, in the array's
+    units; or None if it is all zero or not finite."""
+    low, high = float(array.min()), float(array.max())
+    if not (high or low) or not math.isfinite(low) or not math.isfinite(high):
+        return None
+    exponent = max(shift_for(high), shift_for(-low, FULL_SCALE + 1))
+    if array.dtype.kind in "biu" and exponent <= 0:
+        np.left_shift(array, -exponent, out=values, dtype=np.int16, casting="unsafe")
+        return exponent, 0.0
+    return exponent, float(np.ldexp(_round(array, exponent, values), 2 * exponent))
+
+
+def _round(array: NDArray[Any], exponent: int, values: NDArray[np.int16]) -> float:
+    working, noise = np.promote_types(array.dtype, np.float32), 0.0
     with np.nditer(
         [array, values],
         ["external_loop", "buffered"],
@@ -51,7 +64,7 @@ def _rounded(array: NDArray[Any], exponent: int) -> tuple[NDArray[np.int16], flo
             out[...] = rounded = np.rint(error)
             error = error - rounded
             noise += float(error @ error)
-    return values, noise
+    return noise
 
 
 def shift_for(peak: float, limit: int = FULL_SCALE) -> int:

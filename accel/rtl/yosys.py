@@ -25,7 +25,7 @@ def convert(component: Component, name: str) -> str:
 def netlist(geometry: Geometry, board_number: int) -> str:
     """The core in RTLIL, Yosys's own format."""
     core = Core(geometry, board_number)
-    modules = {TOP: core, **core.datapath.parts}
+    modules = {TOP: core, **core.parts}
     return "".join(convert(module, name) for name, module in modules.items())
 
 
@@ -56,7 +56,8 @@ def write_verilog(geometry: Geometry, board_number: int, folder: Path) -> Path:
     (folder / "core.il").write_text(netlist(geometry, board_number))
     run_yosys(
         f"read_rtlil core.il; hierarchy -check -top {TOP}; delete t:$meminit_v2; proc -norom; "
-        f"memory_collect; opt_clean; write_verilog -noattr {TOP}.v",
+        "memory_collect; opt_clean; attrmap -remove src -remove hdlname "
+        f"-remove amaranth.hierarchy; write_verilog {TOP}.v",
         folder,
     )
     return folder / f"{TOP}.v"
@@ -66,5 +67,6 @@ def read_verilog(path: Path) -> str:
     """Commands that read the core back, flat but for the modules that it holds many copies of."""
     return (
         f"read_verilog {path.name}; hierarchy -check -top {TOP}; proc; "
-        f"setattr -mod -set keep_hierarchy 1 {TOP}_lane {TOP}_rows {TOP}_columns; flatten"
+        f"setattr -mod -set keep_hierarchy 1 {TOP}_lane {TOP}_rows {TOP}_columns "
+        f"{TOP}_basis_lane; flatten"
     )

@@ -13,4 +13,8 @@ index, and an operand's ports take steps in turn, each into alternate halves of 
 step the array takes one outer product a cycle, tile by tile; for a Gram matrix, tiles below the
 diagonal are skipped. Bursts have at most 16 beats, which is also AXI3's limit, and stay inside
 aligned runs of that many, so none crosses 4 KB. Narrowing rounds halves up, and saturates.
+
+A convolution is the same product for each line of an image. The sequencer can run a product again
+until its shift fits the result. Gram-Schmidt is a unit apart, with its own memory and multipliers,
+which borrows the ports while the array rests.
 """

@@ -1,15 +1,20 @@
 """The top of the integer core, with the port names that Vivado recognises."""
 
-from amaranth import ClockDomain, Module, Mux, Signal
+from itertools import zip_longest
+from typing import Any
+
+from amaranth import ClockDomain, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, Signature, connect, flipped
 
-from accel.fpga.layout import VERSION, Identity
+from accel.fpga.layout import VERSION, Identity, Status
 from accel.rtl.geometry import Geometry
 from accel.rtl.hardware.axi import CONTROL_PORT, fixed_signals, master_port
 from accel.rtl.hardware.datapath import Datapath
 from accel.rtl.hardware.decoder import OPCODES
+from accel.rtl.hardware.gram_schmidt import GramSchmidt
 from accel.rtl.hardware.registers import Registers
 from accel.rtl.hardware.sequencer import Sequencer
+from accel.rtl.hardware.streams import Sender
 from accel.rtl.hardware.wires import copy_signals, flattened, register
 
 TOP = "rhosvd_rtl"
@@ -30,6 +35,8 @@ class Core(Component):
         self._geometry = geometry
         self._board_number = board_number
         self.datapath = Datapath(geometry, TOP)
+        self._gram_schmidt = GramSchmidt(geometry, TOP)
+        self.parts = self.datapath.parts | self._gram_schmidt.parts  # held as copies, by name
         super().__init__(core_signature(geometry))
 
     def elaborate(self, platform: None) -> Module:
@@ -39,16 +46,34 @@ class Core(Component):
         m.submodules.registers = registers = Registers()
         m.submodules.sequencer = sequencer = Sequencer(self._geometry)
         m.submodules.datapath = datapath = self.datapath
+        m.submodules.gram_schmidt = basis = self._gram_schmidt
+        m.submodules.sender = sender = Sender(self._geometry)
 
         connect(m, flipped(self.s_axi_control), registers.bus)
         copy_signals(m, sequencer.job, datapath.job)
-        self._attach_masters(m, sequencer)
+        copy_signals(m, sequencer.basis, basis.job)
+        self._attach_masters(m, sequencer, basis, sender)
+
+        note = sequencer.start_note
+        m.d.comb += [
+            basis.start.eq(sequencer.start_basis),
+            basis.room.eq(sender.room),
+            sender.start.eq(note | basis.storing),
+            sender.address.eq(Mux(note, sequencer.note_address, basis.job.target)),
+            sender.words.eq(Mux(note, 1, basis.job.words)),
+            sender.push.eq(note | basis.push),
+            sender.word.eq(Mux(note, sequencer.job.shift, basis.word)),
+            sequencer.stream_status.eq(
+                Mux(basis.failed, basis.status, Mux(sender.failed, Status.WRITE_ERROR, Status.OK))
+            ),
+        ]
 
         m.d.comb += [
             sequencer.start.eq(registers.start),
             sequencer.commands.eq(registers.commands),
             sequencer.count.eq(registers.count),
-            sequencer.finished.eq(datapath.finished),
+            sequencer.finished.eq(datapath.finished | sender.finished | basis.failed),
+            sequencer.used_bits.eq(datapath.used_bits),
             sequencer.read_failed.eq(datapath.read_failed),
             sequencer.write_failed.eq(datapath.write_failed),
             registers.idle.eq(sequencer.idle),
@@ -71,22 +96,26 @@ class Core(Component):
             m.d.comb += port.eq(counter)
         return m
 
-    def _attach_masters(self, m: Module, sequencer: Sequencer) -> None:
-        """The first port carries results out, and commands or one loader's operand in."""
-        first, *others = (getattr(self, name) for name in self._geometry.masters)
-        shared, *reads = self.datapath.reads
-        for port, inner in ((first, self.datapath.writes), *zip(others, reads, strict=True)):
-            for name, inward, value in flattened(inner):
-                pin = getattr(port, name)
-                m.d.comb += value.eq(pin) if inward else pin.eq(value)
-            fixed = fixed_signals(self._geometry, writes=port is first)
+    def _attach_masters(
+        self, m: Module, sequencer: Sequencer, basis: GramSchmidt, sender: Sender
+    ) -> None:
+        """The first port carries results out, and commands in. The second brings in a basis."""
+        ports = [getattr(self, name) for name in self._geometry.masters]
+        guests = [(sequencer.bus, sequencer.fetching), (basis.bus, basis.loading)]
+        for port, loader, guest in zip_longest(ports, self.datapath.reads, guests):
+            _share(m, port, loader, *(guest or (loader.signature.create(), Const(0))))
+            fixed = fixed_signals(self._geometry, writes=port is ports[0])
             m.d.comb += [getattr(port, name).eq(value) for name, (_, value) in fixed.items()]
-        for name, inward, loading in flattened(shared):
-            pin, fetching = getattr(first, name), getattr(sequencer.bus, name)
-            if not inward:
-                m.d.comb += pin.eq(Mux(sequencer.fetching, fetching, loading))
-            elif name == "rvalid":
-                m.d.comb += fetching.eq(pin & sequencer.fetching)
-                m.d.comb += loading.eq(pin & ~sequencer.fetching)
-            else:
-                m.d.comb += [fetching.eq(pin), loading.eq(pin)]
+        _share(m, ports[0], self.datapath.writes, sender.bus, sender.busy)
+
+
+def _share(m: Module, port: Any, owner: Any, guest: Any, lent: Value) -> None:
+    """Join a port to its owner, or while it is `lent` to a guest. Only one is ever at work."""
+    for name, inward, owned in flattened(owner):
+        pin, borrowed = getattr(port, name), getattr(guest, name)
+        if not inward:
+            m.d.comb += pin.eq(Mux(lent, borrowed, owned))
+        elif name.endswith("valid"):
+            m.d.comb += [borrowed.eq(pin & lent), owned.eq(pin & ~lent)]
+        else:
+            m.d.comb += [borrowed.eq(pin), owned.eq(pin)]

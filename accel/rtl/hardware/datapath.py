@@ -6,7 +6,7 @@ from operator import or_
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, connect, flipped
 
-from accel.rtl.geometry import DATA_BITS, Geometry, log2
+from accel.rtl.geometry import BIAS_INPUT, DATA_BITS, LIMB_BITS, Geometry, log2
 from accel.rtl.hardware.axi import read_port, write_port
 from accel.rtl.hardware.drain import Drain
 from accel.rtl.hardware.feeder import Feeder
@@ -42,6 +42,7 @@ class Datapath(Component):
                 "read_failed": Out(1),
                 "write_failed": Out(1),
                 "peak": Out(DATA_BITS),
+                "used_bits": Out(geometry.sum_bits),
             }
         )
 
@@ -58,22 +59,31 @@ class Datapath(Component):
         rows, rows_failed = self._load(m, feeder, "rows", self.reads[: geometry.ways])
         columns, columns_failed = self._load(m, feeder, "columns", self.reads[geometry.ways :])
         order = [register(m, value, _ORDER_DELAY) for _, _, value in flattened(drain.order)]
+        blank = register(m, drain.blank, _ORDER_DELAY)
+        shifts = register(m, job.shift + Mux(job.limbs, LIMB_BITS, 0)), job.shift
         for number, result in enumerate(writer.results):
             lane = self._copy(m, "lane", number)
             sources = (*rows, *columns[number :: geometry.lanes], *order)
             sinks = (*lane.rows, *lane.columns, *(value for _, _, value in flattened(lane.order)))
             m.d.comb += [sink.eq(source) for sink, source in zip(sinks, sources, strict=True)]
-            m.d.comb += [lane.wide.eq(job.wide), lane.shift.eq(job.shift), result.eq(lane.result)]
+            m.d.comb += [
+                lane.blank.eq(blank[number]),
+                lane.wide.eq(job.fit | (job.spread != 0)),
+                lane.relu.eq(job.relu),
+                lane.shift.eq(shifts[number % 2]),
+                result.eq(lane.result),
+            ]
 
         m.d.comb += [
             *(stage.start.eq(job.start) for stage in (feeder, drain, writer)),
             feeder.upper.eq(job.upper),
-            drain.wide.eq(job.wide),
+            drain.spread.eq(job.spread),
             drain.go.eq(feeder.ends_tile),
             drain.offered.eq(feeder.tile),
             drain.room.eq(writer.room),
-            writer.wide.eq(job.wide),
-            writer.go.eq(register(m, feeder.ends_tile & feeder.tile.complete, reset=True)),
+            writer.spread.eq(job.spread),
+            writer.split.eq(job.split),
+            writer.go.eq(register(m, feeder.ends_sum, reset=True)),
             writer.tile.eq(drain.tile),
             writer.emit.eq(register(m, drain.emit, _EMIT_DELAY, reset=True)),
             writer.part.eq(register(m, drain.part, _EMIT_DELAY)),
@@ -81,6 +91,7 @@ class Datapath(Component):
             self.read_failed.eq(register(m, rows_failed | columns_failed)),
             self.write_failed.eq(writer.failed),
             self.peak.eq(writer.peak),
+            self.used_bits.eq(writer.used_bits),
         ]
 
         # The writer's last burst is counted within these cycles too.
@@ -127,8 +138,9 @@ class Datapath(Component):
             reduce(or_, ways) for ways in zip(*(each.values for each in loaders), strict=True)
         ]
         turn = register(m, Mux(operand.transposed, k, 0)[: log2(lanes)], READ_LATENCY)
+        is_bias = register(m, feeder.ends_sum & job.bias, 1 + READ_LATENCY)
         values = [
-            register(m, value)
+            register(m, Mux(is_bias, BIAS_INPUT, value) if side == "rows" else value)
             for first in range(0, len(merged), lanes)
             for value in rotated(merged[first : first + lanes], turn)
         ]

@@ -3,25 +3,34 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, PureInterface, Signature
 
-from accel.fpga.layout import COMMAND, ElementType, Flag, Opcode, Status
-from accel.rtl.geometry import WIDE_BEATS, Geometry, log2
+from accel.fpga.layout import COMMAND, FIELDS, ElementType, Flag, Opcode, Status
+from accel.rtl.geometry import BURST_BEATS, DATA_BITS, Geometry, log2
+from accel.rtl.hardware.gram_schmidt import basis_signature
 from accel.rtl.hardware.job import job_signature
 from accel.rtl.hardware.wires import register
 
-OPCODES = (Opcode.MODE_PRODUCT, Opcode.CONTRACT)
-_FIELDS = ("opcode", "flags", "outer", "length", "inner", "width", "shift")
-_OPERANDS = ("left", "right", "result")
+_I16, _I32, _I64 = ElementType.INT16, ElementType.INT32, ElementType.INT64
+_FITTING = Flag.FIT | Flag.SAME_SHIFT
+# For each opcode: its flags, and the types of its left operand and of its result.
+OPCODES = {
+    Opcode.MODE_PRODUCT: (Flag.TRANSPOSED | Flag.LIMBS | _FITTING, [_I16], [_I16, _I32, _I64]),
+    Opcode.CONTRACT: (Flag.UPPER | Flag.SPLIT | _FITTING, [_I16], [_I32, _I64]),
+    Opcode.ORTHONORMALISE: (Flag(0), [_I32, _I64], [_I16]),
+    Opcode.CONVOLVE: (Flag.BIAS | Flag.RELU, [_I16], [_I16]),
+}
 COMMAND_SIGNATURE = Signature(
-    {
-        name: Out(8 * COMMAND[name].itemsize)
-        for name in (*_FIELDS, *_OPERANDS, *(f"{operand}_type" for operand in _OPERANDS))
-    }
+    {field.name: Out(8 * COMMAND[field.name].itemsize) for field in FIELDS}
 )
 _SETTLING_CYCLES = 6  # for the registers on either side of the multipliers
 
 
+def has(command: PureInterface, flag: Flag) -> Value:
+    return command.flags[log2(flag.value)]
+
+
 class Decoder(Component):
-    """After `go`, works for a fixed time, then pulses `done`; the job starts if `status` is OK."""
+    """After `go`, works for a fixed time, then pulses `done`. Its sequencer starts the jobs, and
+    sets the shift."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
@@ -32,6 +41,7 @@ class Decoder(Component):
                 "done": Out(1),
                 "status": Out(range(max(Status) + 1)),
                 "job": Out(job_signature(geometry)),
+                "basis": Out(basis_signature(geometry)),
             }
         )
 
@@ -45,10 +55,10 @@ class Decoder(Component):
         )
         last_mode = register(m, inner == 0)
         contracting = register(m, command.opcode == Opcode.CONTRACT)
-        m.d.sync += [
-            job.wide.eq(command.result_type == ElementType.INT64),
-            job.shift.eq(command.shift),
-        ]
+        convolving = register(m, command.opcode == Opcode.CONVOLVE)
+        m.d.sync += job.spread.eq(Cat(command.result_type == _I32, command.result_type == _I64))
+        for flag in (Flag.UPPER, Flag.FIT, Flag.SPLIT, Flag.LIMBS, Flag.BIAS, Flag.RELU):
+            m.d.sync += getattr(job, str(flag.name).lower()).eq(has(command, flag))
 
         # Three products with the words of `inner`, by shifting and adding.
         inner_words = command.inner[lane_bits : bits + 1]
@@ -57,7 +67,7 @@ class Decoder(Component):
         length_gap, width_gap = Signal.like(job.result.gap), Signal.like(job.result.gap)
         too_many = Signal()
         count = Signal(range(len(multiplier) + _SETTLING_CYCLES))
-        m.d.sync += [self.done.eq(0), job.start.eq(0), count.eq(count + 1)]
+        m.d.sync += [self.done.eq(0), count.eq(count + 1)]
         go = register(m, self.go, reset=True)
         with m.FSM():
             with m.State("idle"):
@@ -78,7 +88,7 @@ class Decoder(Component):
                 with m.If(count == len(multiplier) - 1):
                     m.next = "settle"
             with m.State("settle"), m.If(count == len(multiplier) + _SETTLING_CYCLES - 1):
-                m.d.sync += [self.done.eq(1), job.start.eq(self.status == Status.OK)]
+                m.d.sync += self.done.eq(1)
                 m.next = "idle"
         fibres = register(m, Mux(last_mode, outer, (fibre_words << lane_bits) - 1).as_unsigned())
 
@@ -88,60 +98,92 @@ class Decoder(Component):
         def base(address: Value) -> Value:
             return address[log2(geometry.word_bytes) :]
 
-        def drive(view: PureInterface, address: Value, pitch: Value, gap: Value | int) -> None:
-            m.d.sync += [view.base.eq(base(address)), view.pitch.eq(pitch), view.gap.eq(gap)]
+        def plain(address: Value, pitch: Value, gap: Value | int = 0) -> dict[str, Value | int]:
+            return {"base": base(address), "pitch": pitch, "step": pitch, "gap": gap, "line": 0}
+
+        def patches(operand: str) -> dict[str, Value | int]:
+            fields = {"pitch": "run", "step": "step", "gap": "gap", "line": "line"}
+            view = {name: getattr(command, f"{operand}_{field}") for name, field in fields.items()}
+            return view | {"base": base(getattr(command, operand))}
+
+        def lay_out(rows: dict, columns: dict, result: dict, *extent: Value | int) -> None:
+            extents = dict(zip(("line", *"mnk"), extent, strict=True))
+            for interface, values in (
+                (job.rows.view, rows),
+                (job.columns.view, columns),
+                (job.result, result),
+                (job.extent, extents),
+            ):
+                m.d.sync += [getattr(interface, name).eq(value) for name, value in values.items()]
 
         # The left tensor, a tensor with `width` in place of `length`, and a (length, width) matrix.
-        matrix_pitch = pitch(width)
-        left = (register(m, Mux(last_mode, pitch(length), inner_words)), length_gap)
-        resized = (register(m, Mux(last_mode, matrix_pitch, inner_words)), width_gap)
-        matrix = (matrix_pitch, width_gap)  # one segment, so the gap is never used
-
-        def lay_out(rows: tuple, columns: tuple, result: tuple, extent: tuple) -> None:
-            drive(job.rows.view, *rows)
-            drive(job.columns.view, *columns)
-            widened = (Mux(job.wide, words << log2(WIDE_BEATS), words) for words in result)
-            drive(job.result, command.result, *widened)
-            m.d.sync += [
-                getattr(job.extent, axis).eq(size) for axis, size in zip("mnk", extent, strict=True)
-            ]
-
-        tensor, factor = (command.left, *left), (command.right, *matrix)
-        with m.If(contracting):
-            lay_out(tensor, (command.right, *resized), matrix, (length, width, fibres))
+        length_pitch, width_pitch = pitch(length), pitch(width)
+        left_pitch = register(m, Mux(last_mode, length_pitch, inner_words))
+        resized_pitch = register(m, Mux(last_mode, width_pitch, inner_words))
+        turned = has(command, Flag.TRANSPOSED)
+        tensor = plain(command.left, left_pitch, length_gap)
+        factor = plain(command.right, Mux(turned, length_pitch, width_pitch))
+        product = plain(command.result, resized_pitch << job.spread, width_gap << job.spread)
+        with m.If(convolving):
+            lay_out(patches("left"), factor, patches("result"), outer, inner, width, length)
+        with m.Elif(contracting):
+            other = plain(command.right, resized_pitch, width_gap)
+            matrix = plain(command.result, width_pitch << job.spread)
+            lay_out(tensor, other, matrix, 0, length, width, fibres)
         with m.Elif(last_mode):
-            lay_out(tensor, factor, resized, (fibres, width, length))
+            lay_out(tensor, factor, product, 0, fibres, width, length)
         with m.Else():
-            lay_out(factor, tensor, resized, (width, fibres, length))
+            lay_out(factor, tensor, product, 0, width, fibres, length)
         m.d.sync += [
-            job.upper.eq((command.flags & Flag.UPPER.value).any()),
-            job.rows.transposed.eq(contracting ^ last_mode),
-            job.columns.transposed.eq(contracting & ~last_mode),
+            job.rows.transposed.eq(convolving | Mux(contracting, ~last_mode, last_mode | turned)),
+            job.columns.transposed.eq(Mux(contracting, ~last_mode, last_mode & turned)),
+            self.basis.source.eq(base(command.left)),
+            self.basis.target.eq(base(command.result)),
+            self.basis.words.eq(fibre_words),
+            self.basis.vectors.eq(outer),
+            self.basis.length.eq(length),
+            self.basis.paired.eq(command.left_type == _I32),
+            self.basis.slack.eq(command.slack),
         ]
 
-        sizes = (outer, length, inner, width, fibres)
         ragged = ~last_mode & command.inner[:lane_bits].any()
-        self._check(m, contracting, [*(size[bits:].any() for size in sizes), too_many, ragged])
+        finds_basis = command.opcode == Opcode.ORTHONORMALISE
+        unfit = (
+            (command.bits < 2) | (command.bits >= DATA_BITS << job.spread) | (command.slack == 0)
+        )
+        size_faults = [
+            *(size[bits:].any() for size in (outer, length, inner, width)),
+            ~convolving & (fibres[bits:].any() | too_many | ragged),
+            convolving & ((command.left_run == 0) | (command.result_run == 0)),
+            finds_basis & (outer >= geometry.max_rank),
+            finds_basis & (outer > length),
+            finds_basis & (last_mode | (inner[lane_bits:] != length[lane_bits:])),
+            has(command, Flag.FIT) & unfit,
+            command.slack[6:].any(),
+            command.shift > geometry.max_shift,
+        ]
+        self._check(m, size_faults, finds_basis)
         return m
 
-    def _check(self, m: Module, contracting: Value, size_faults: list[Value]) -> None:
+    def _check(self, m: Module, size_faults: list[Value], finds_basis: Value) -> None:
         geometry, command = self._geometry, self.command
-        narrow = (command.result_type == ElementType.INT16) & ~contracting
-        known_flags = Mux(contracting, Flag.UPPER.value, Const(0, 32))
+        bad_flags, bad_types = [], []
+        for opcode, (flags, left_types, result_types) in OPCODES.items():
+            chosen = register(m, command.opcode == opcode)
+            known = command.left_type.matches(*left_types) & command.result_type.matches(
+                *result_types
+            )
+            bad_flags.append(chosen & (command.flags & ~Const(flags.value, 32)).any())
+            bad_types.append(chosen & ~known)
+        low = log2(geometry.word_bytes)
+        addresses = (command.left, command.right, command.result, command.extra)
         faults = {
-            Status.BAD_OPCODE: [
-                ~command.opcode.matches(*OPCODES),
-                (command.flags & ~known_flags).any(),
-            ],
-            Status.BAD_TYPE: [
-                command.left_type != ElementType.INT16,
-                command.right_type != ElementType.INT16,
-                ~(self.job.wide | narrow),
-            ],
-            Status.BAD_SIZE: [*size_faults, command.shift > geometry.max_shift],
+            Status.BAD_OPCODE: [~command.opcode.matches(*OPCODES), *bad_flags],
+            Status.BAD_TYPE: [*bad_types, ~finds_basis & (command.right_type != _I16)],
+            Status.BAD_SIZE: size_faults,
             Status.BAD_ADDRESS: [
-                Cat(address[: log2(geometry.word_bytes)], address[geometry.address_bits :]).any()
-                for address in (command.left, command.right, command.result)
+                *(Cat(each[:low], each[geometry.address_bits :]).any() for each in addresses),
+                finds_basis & (command.left | command.result)[: low + log2(BURST_BEATS)].any(),
             ],
         }
         m.d.sync += self.status.eq(Status.OK)

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import Component, In, Out
 from accel.rtl.geometry import WIDE_BEATS, Geometry
 from accel.rtl.hardware.feeder import tile_layout
 from accel.rtl.hardware.lane import order_signature
+from accel.rtl.hardware.wires import register
 
 
 class Drain(Component):
@@ -16,13 +17,14 @@ class Drain(Component):
         super().__init__(
             {
                 "start": In(1),
-                "wide": In(1),
+                "spread": In(2),
                 "go": In(1),
                 "offered": In(tile_layout(geometry)),
                 "tile": Out(tile_layout(geometry)),
                 "busy": Out(1),
                 "room": In(1),
                 "order": Out(order_signature(geometry)),
+                "blank": Out(geometry.lanes),  # the lanes whose results are padding
                 "emit": Out(1),  # this order's result is a beat to write
                 "part": Out(range(WIDE_BEATS)),  # which beat of a wide word
             }
@@ -34,6 +36,8 @@ class Drain(Component):
         row, word = Signal.like(tile.rows), Signal.like(tile.words)
         part = Signal.like(self.part)
         inside = Signal()  # the chain also holds the columns past the result's edge
+        last_part = register(m, Cat(self.spread != 0, self.spread[1]))
+        at_edge = word == tile.words
 
         m.d.sync += [
             order.capture.eq(self.go | self.start),  # a job starts with cleared accumulators
@@ -43,6 +47,7 @@ class Drain(Component):
             order.keep.eq(0),
             self.emit.eq(0),
             self.part.eq(part),
+            self.blank.eq(Cat(at_edge & (tile.last_lane < n) for n in range(len(self.blank)))),
         ]
         with m.If(~self.busy):
             m.d.sync += [self.busy.eq(self.go), row.eq(0), word.eq(0), inside.eq(1)]
@@ -50,11 +55,11 @@ class Drain(Component):
         with m.Elif(self.room | ~tile.complete):
             emit = inside & tile.complete
             m.d.sync += [order.keep.eq(inside & ~tile.complete), self.emit.eq(emit)]
-            with m.If(emit & self.wide):
+            with m.If(emit & (part != last_part)):
                 m.d.sync += part.eq(part + 1)
-            with m.If(~(emit & self.wide) | part.all()):
-                at_edge = word == tile.words
+            with m.Else():
                 m.d.sync += [
+                    part.eq(0),
                     order.advance.eq(1),
                     word.eq(word + 1),
                     inside.eq(Mux(word.all(), 1, inside & ~at_edge)),

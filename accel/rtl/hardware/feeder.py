@@ -21,6 +21,7 @@ def tile_layout(geometry: Geometry) -> data.StructLayout:
             "column_tile": range(geometry.block_columns // geometry.columns),
             "rows": range(geometry.rows),
             "words": range(geometry.columns // geometry.lanes),
+            "last_lane": range(geometry.lanes),  # of the last word
             "closes_step": 1,
             "closes_job": 1,
             "fresh": 1,  # the first step of its block
@@ -48,6 +49,7 @@ class Feeder(Component):
                 "chain_free": In(1),
                 "reading": Out(1),
                 "ends_tile": Out(1),
+                "ends_sum": Out(1),  # and that k is the last of all
                 "tile": Out(tile_layout(geometry)),
                 "k": Out(range(geometry.depth)),
             }
@@ -96,10 +98,12 @@ class Feeder(Component):
         m.d.comb += [
             self.ends_tile.eq(holding & k_left[-1] & self.chain_free),
             self.reading.eq(holding & (~k_left[-1] | self.chain_free)),
+            self.ends_sum.eq(self.ends_tile & tile.complete),
             tiles.ready.eq(takes | skipped),
         ]
         with m.If(takes):
             closes_band = tiles.final & steps.n.last
+            next_band = Mux(steps.m.last, Move.NEXT_LINE, Move.COMMIT)
             m.d.sync += [
                 holding.eq(tiles.valid & ~skipped),
                 self.k.eq(0),
@@ -110,12 +114,13 @@ class Feeder(Component):
                 tile.column_tile.eq(tiles.n.index),
                 tile.rows.eq(tiles.m.size),
                 tile.words.eq(tiles.n.size >> log2(geometry.lanes)),
+                tile.last_lane.eq(tiles.n.size),
                 tile.closes_step.eq(tiles.final),
                 tile.closes_job.eq(tiles.final & steps.final),
                 tile.fresh.eq(steps.k.first),
                 tile.complete.eq(steps.k.last),
                 tile.row_move.eq(
-                    Mux(closes_band, Move.COMMIT, Mux(tiles.m.last, Move.REWIND, Move.ADVANCE))
+                    Mux(closes_band, next_band, Mux(tiles.m.last, Move.REWIND, Move.ADVANCE))
                 ),
                 tile.column_move.eq(
                     Mux(closes_band, Move.REWIND, Mux(tiles.m.last, Move.ADVANCE, Move.STAY))

@@ -2,7 +2,10 @@
 
 Seen from a mode, a tensor (outer, length, inner) is a matrix of `length` rows. Each row is `outer`
 segments of `inner` values, so no mode needs a transposed copy. When inner is 1, the matrix has
-`outer` rows of one segment. Addresses are in words. Every count is held less one.
+`outer` rows of one segment. A convolution is such a product for each line of an image: a row is one
+pixel's patch, with a segment for each line of the patch, and overlaps its neighbours.
+
+Addresses are in words. Every count is held less one.
 """
 
 from amaranth.lib.wiring import Out, Signature
@@ -15,14 +18,16 @@ def view_signature(geometry: Geometry) -> Signature:
     return Signature(
         {
             "base": Out(bits),
-            "pitch": Out(bits),  # the length of a segment, and the step from row to row
+            "pitch": Out(bits),  # the length of a segment
+            "step": Out(bits),  # from row to row
+            "line": Out(bits),  # from one line's matrix to the next
             "gap": Out(bits),  # words between one segment of a row and the next
         }
     )
 
 
 def extent_signature(geometry: Geometry) -> Signature:
-    return Signature({axis: Out(geometry.length_bits) for axis in "mnk"})
+    return Signature({axis: Out(geometry.length_bits) for axis in ("line", *"mnk")})
 
 
 def operand_signature(geometry: Geometry) -> Signature:
@@ -39,7 +44,8 @@ def job_signature(geometry: Geometry) -> Signature:
             "rows": Out(operand_signature(geometry)),
             "columns": Out(operand_signature(geometry)),
             "result": Out(view_signature(geometry)),
-            "wide": Out(1),
+            "spread": Out(2),  # a value of the result is 2^spread times as wide as an int16
+            **{name: Out(1) for name in ("fit", "split", "limbs", "bias", "relu")},  # as the flags
             "upper": Out(1),  # tiles below the diagonal are not wanted
             "shift": Out(range(geometry.max_shift + 1)),
         }

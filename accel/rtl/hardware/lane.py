@@ -36,7 +36,9 @@ class Lane(Component):
                 "rows": In(signed(DATA_BITS)).array(geometry.rows),
                 "columns": In(signed(DATA_BITS)).array(geometry.columns // geometry.lanes),
                 "order": In(order_signature(geometry)),
-                "wide": In(1),
+                "blank": In(1),  # comes with the order, and makes its result zero
+                "wide": In(1),  # nothing saturates
+                "relu": In(1),
                 "shift": In(range(geometry.max_shift + 1)),
                 "result": Out(signed(geometry.sum_bits)),
             }
@@ -80,7 +82,8 @@ class Lane(Component):
     def _narrow(self, m: Module, total: Value) -> Value:
         shift = register(m, self.shift)
         coarse = register(m, total >> Cat(0, 0, 0, shift[3:]))
-        fine = register(m, coarse >> shift[:3])
+        zero = register(m, self.blank, 4) | register(m, self.relu) & coarse[-1]
+        fine = register(m, Mux(zero, 0, coarse >> shift[:3]))
         upper, limit = fine[DATA_BITS - 1 :], 1 << DATA_BITS - 1
         fits = register(m, self.wide) | upper.all() | ~upper.any()
         low = Mux(fits, fine, Mux(fine[-1], limit, limit - 1))[:DATA_BITS]

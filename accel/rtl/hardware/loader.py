@@ -74,12 +74,13 @@ class Loader(Component):
         along_k = Mux(steps.k.last, Move.REWIND, Move.ADVANCE)
         if self._side == "rows":
             size = steps.m.size
-            across = Mux(steps.k.last & steps.n.last, Move.ADVANCE, Move.STAY)
+            onwards = Mux(steps.m.last, Move.NEXT_LINE, Move.ADVANCE)
+            across = Mux(steps.k.last & steps.n.last, onwards, Move.STAY)
         else:
             size = steps.n.size
             across = Mux(steps.k.last, Mux(steps.n.last, Move.REWIND, Move.ADVANCE), Move.STAY)
-        pitch = self.operand.view.pitch
-        row_step = Mux(transposed, pitch << log2(self._block), pitch << log2(geometry.depth))
+        step = self.operand.view.step
+        row_step = Mux(transposed, step << log2(self._block), step << log2(geometry.depth))
         turn, claimed = Signal(range(geometry.ways)), Signal(2)
         mine = turn == self.way
         half_is_free = (claimed - self.freed)[:2] != 2
@@ -87,7 +88,7 @@ class Loader(Component):
             steps.start.eq(self.start),
             steps.ready.eq(walker.go),
             walker.start.eq(self.start),
-            walker.row_step.eq(register(m, row_step[: len(pitch)])),
+            walker.row_step.eq(register(m, row_step[: len(step)])),
             walker.rows.eq(register(m, Mux(transposed, size, steps.k.size))),
             walker.words.eq(
                 register(m, Mux(transposed, steps.k.size, size) >> log2(geometry.lanes))

@@ -1,18 +1,22 @@
 """Runs a list of commands from memory, and stops at the first that fails."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib.wiring import Component, In, Out
 
-from accel.fpga.layout import COMMAND_BYTES, FIELDS, Status
+from accel.fpga.layout import COMMAND_BYTES, FIELDS, Flag, Opcode, Status
 from accel.rtl.geometry import Geometry, log2
 from accel.rtl.hardware.axi import read_port
-from accel.rtl.hardware.decoder import Decoder
+from accel.rtl.hardware.decoder import Decoder, has
+from accel.rtl.hardware.gram_schmidt import basis_signature
 from accel.rtl.hardware.job import job_signature
-from accel.rtl.hardware.wires import copy_signals, register
+from accel.rtl.hardware.wires import copy_signals, flattened, register
 
 
 class Sequencer(Component):
-    """`bus` is in use only while `fetching`, when no loader is."""
+    """`bus` is in use only while `fetching`, when no loader is.
+
+    `finished` ends a job, the work on a basis, or the writing of the job's shift to `note_address`.
+    """
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
@@ -28,6 +32,12 @@ class Sequencer(Component):
                 "bus": Out(read_port(geometry)),
                 "fetching": Out(1),
                 "job": Out(job_signature(geometry)),
+                "used_bits": In(geometry.sum_bits),
+                "basis": Out(basis_signature(geometry)),
+                "start_basis": Out(1),
+                "stream_status": In(range(max(Status) + 1)),  # how a basis or a note ended
+                "start_note": Out(1),
+                "note_address": Out(geometry.word_address_bits),
                 "finished": In(1),
                 "read_failed": In(1),
                 "write_failed": In(1),
@@ -38,7 +48,22 @@ class Sequencer(Component):
         m = Module()
         geometry, bus = self._geometry, self.bus
         m.submodules.decoder = decoder = Decoder(geometry)
-        copy_signals(m, decoder.job, self.job)
+        command, job = decoder.command, self.job
+        copy_signals(m, decoder.basis, self.basis)
+        for (name, _, sink), (_, _, source) in zip(
+            flattened(job), flattened(decoder.job), strict=True
+        ):
+            if name not in ("start", "shift"):
+                m.d.comb += sink.eq(source)
+        m.d.comb += self.note_address.eq(command.extra[log2(geometry.word_bytes) :])
+        m.d.sync += [job.start.eq(0), self.start_basis.eq(0), self.start_note.eq(0)]
+        finds_basis = register(m, command.opcode == Opcode.ORTHONORMALISE)
+        unmeasured, excess = (
+            Signal.like(self.used_bits),
+            Signal(signed(8)),
+        )  # bits, over those asked
+        refitted = register(m, job.shift + excess)
+        fits = register(m, (excess <= 0) & ((excess + command.slack[:6] >= 0) | (job.shift == 0)))
 
         low = log2(COMMAND_BYTES)
         address, count = Signal(geometry.address_bits - low), Signal.like(self.count)
@@ -51,10 +76,9 @@ class Sequencer(Component):
         with m.If(arrived):
             m.d.sync += beat.eq(beat + 1)
             for field in FIELDS:
-                if field.name in decoder.command.signature.members:
-                    number, byte = divmod(field.offset, geometry.word_bytes)
-                    with m.If(beat == number):
-                        m.d.sync += getattr(decoder.command, field.name).eq(word[8 * byte :])
+                number, byte = divmod(field.offset, geometry.word_bytes)
+                with m.If(beat == number):
+                    m.d.sync += getattr(command, field.name).eq(word[8 * byte :])
             with m.If(refused):
                 m.d.sync += self.status.eq(Status.READ_ERROR)
 
@@ -98,16 +122,44 @@ class Sequencer(Component):
                     m.next = "decode"
             with m.State("decode"), m.If(decoder.done):
                 m.d.sync += self.status.eq(decoder.status)
-                with m.If(decoder.job.start):
-                    m.next = "run"
-                with m.Else():
+                with m.If(decoder.status != Status.OK):
                     m.next = "choose"
+                with m.Elif(finds_basis):
+                    m.d.sync += self.start_basis.eq(1)
+                    m.next = "close"
+                with m.Else():
+                    with m.If(~has(command, Flag.SAME_SHIFT)):
+                        m.d.sync += job.shift.eq(command.shift)
+                    m.d.sync += job.start.eq(1)
+                    m.next = "run"
             with m.State("run"), m.If(self.finished):
+                m.d.sync += [unmeasured.eq(self.used_bits), excess.eq(-command.bits[:6])]
                 with m.If(self.read_failed):
                     m.d.sync += self.status.eq(Status.READ_ERROR)
+                    m.next = "count"
                 with m.Elif(self.write_failed):
                     m.d.sync += self.status.eq(Status.WRITE_ERROR)
+                    m.next = "count"
+                with m.Elif(job.fit):
+                    m.next = "measure"
                 with m.Else():
-                    m.d.sync += self.completed.eq(self.completed + 1)
+                    m.next = "count"
+            with m.State("measure"):
+                with m.If(unmeasured.any()):
+                    m.d.sync += [unmeasured.eq(unmeasured >> 1), excess.eq(excess + 1)]
+                with m.Else():
+                    m.next = "fit"
+            with m.State("fit"):
+                with m.If(fits):
+                    m.d.sync += self.start_note.eq(1)
+                    m.next = "close"
+                with m.Else():
+                    m.d.sync += [job.shift.eq(Mux(refitted < 0, 0, refitted)), job.start.eq(1)]
+                    m.next = "run"
+            with m.State("close"), m.If(self.finished):
+                m.d.sync += self.status.eq(self.stream_status)
+                m.next = "count"
+            with m.State("count"):
+                m.d.sync += self.completed.eq(self.completed + ~failed)
                 m.next = "compare"
         return m

@@ -62,6 +62,7 @@ class Sweep(Component):
 def step_sweep(geometry: Geometry) -> Sweep:
     """A step is one block of the result, summed over one buffer's depth of k."""
     return Sweep(
+        line=(geometry.max_length, 1),
         m=(geometry.max_length, geometry.block_rows),
         n=(geometry.max_length, geometry.block_columns),
         k=(geometry.max_length, geometry.depth),

@@ -16,6 +16,7 @@ class Move(enum.Enum):
     ADVANCE = 1
     REWIND = 2  # to the origin
     COMMIT = 3  # rows only: advance, and make that the origin
+    NEXT_LINE = 4  # rows only: to the next line's matrix, and make that the origin
 
 
 def burst_layout(geometry: Geometry) -> data.StructLayout:
@@ -55,9 +56,9 @@ class Walker(Component):
         m = Module()
         bits = self._geometry.word_address_bits
         view = self.view
-        origin, first_row, row, first_offset, offset = (
+        line, origin, first_row, row, first_offset, offset = (
             Signal(bits, reset_less=True, name=name)
-            for name in ("origin", "first_row", "row", "first_offset", "offset")
+            for name in ("line", "origin", "first_row", "row", "first_offset", "offset")
         )
         # These count down to −1, so that the sign bit marks the last of each.
         in_segment = Signal(signed(bits + 1), reset_less=True)
@@ -67,6 +68,7 @@ class Walker(Component):
         row_words = Signal.like(words_left)
         whole_segment = register(m, (view.pitch - 2)[: bits + 1])
         next_first_row = register(m, (first_row + self.row_step)[:bits])
+        next_line = register(m, (line + view.line)[:bits])
         row_move, column_move, silent = Signal(Move), Signal(Move), Signal()
         visiting = Signal()
 
@@ -92,7 +94,7 @@ class Walker(Component):
                     m.d.sync += [
                         rows_left.eq(rows_left - 1),
                         words_left.eq(row_words),
-                        row.eq(row + view.pitch),
+                        row.eq(row + view.step),
                         offset.eq(first_offset),
                         in_segment.eq(first_in_segment),
                     ]
@@ -113,6 +115,8 @@ class Walker(Component):
                         m.d.sync += first_row.eq(origin)
                     with m.Case(Move.COMMIT):
                         m.d.sync += [first_row.eq(next_first_row), origin.eq(next_first_row)]
+                    with m.Case(Move.NEXT_LINE):
+                        m.d.sync += [each.eq(next_line) for each in (first_row, origin, line)]
                 with m.Switch(column_move):
                     with m.Case(Move.ADVANCE):
                         m.d.sync += [first_offset.eq(offset), first_in_segment.eq(in_segment)]
@@ -121,6 +125,7 @@ class Walker(Component):
                 m.next = "idle"
         with m.If(self.start):
             m.d.sync += [
+                line.eq(view.base),
                 origin.eq(view.base),
                 first_row.eq(view.base),
                 first_offset.eq(0),

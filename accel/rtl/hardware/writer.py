@@ -1,10 +1,13 @@
 """The write port: queues the lanes' results, and sends each finished tile in bursts."""
 
+from functools import reduce
+from operator import or_
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import Component, In, Out
 
-from accel.rtl.geometry import BURST_BEATS, DATA_BITS, WIDE_BEATS, WIDE_BITS, Geometry, log2
+from accel.rtl.geometry import BURST_BEATS, DATA_BITS, LIMB_BITS, WIDE_BEATS, Geometry, log2
 from accel.rtl.hardware.axi import write_port
 from accel.rtl.hardware.feeder import tile_layout
 from accel.rtl.hardware.job import view_signature
@@ -26,7 +29,8 @@ class Writer(Component):
             {
                 "start": In(1),
                 "view": In(view_signature(geometry)),
-                "wide": In(1),
+                "spread": In(2),
+                "split": In(1),
                 "go": In(1),
                 "tile": In(tile_layout(geometry)),
                 "ready": Out(1),
@@ -38,6 +42,9 @@ class Writer(Component):
                 "settled": Out(1),  # every burst so far has its response
                 "failed": Out(1),
                 "peak": Out(DATA_BITS),
+                "used_bits": Out(
+                    geometry.sum_bits
+                ),  # the OR of all results, negative ones inverted
             }
         )
 
@@ -55,13 +62,13 @@ class Writer(Component):
         answered = register(m, bus.bvalid, reset=True)
         m.d.sync += unanswered.eq(unanswered + walker.valid - answered)
         copy_signals(m, self.view, walker.view)
-        wide_words = Cat(Const(-1, log2(WIDE_BEATS)), self.tile.words)
+        spread_words = (Cat(Const(-1, 2), self.tile.words) << self.spread)[2:]
         m.d.comb += [
             walker.start.eq(self.start),
-            walker.row_step.eq(self.view.pitch << log2(geometry.rows)),
+            walker.row_step.eq(self.view.step << log2(geometry.rows)),
             walker.go.eq(self.go),
             walker.rows.eq(self.tile.rows),
-            walker.words.eq(Mux(self.wide, wide_words, self.tile.words)),
+            walker.words.eq(spread_words),
             walker.row_move.eq(self.tile.row_move),
             walker.column_move.eq(self.tile.column_move),
             walker.room.eq(register(m, unanswered < _OPEN_BURSTS)),
@@ -95,24 +102,34 @@ class Writer(Component):
         with m.If(self.start):
             m.d.sync += self.failed.eq(0)
         self._track_peak(m)
+        self._track_bits(m)
         return m
 
     def _beat(self, m: Module) -> Value:
         """The next beat, a cycle late."""
-        per_beat = self._geometry.lanes // WIDE_BEATS
-        pieces = []
-        for slot in range(per_beat):
-            piece = Signal(signed(WIDE_BITS), reset_less=True)
-            narrow = self.results[slot * WIDE_BEATS : (slot + 1) * WIDE_BEATS]
-            m.d.sync += piece.eq(Cat(result[:DATA_BITS] for result in narrow))
-            for part in range(WIDE_BEATS):
-                with m.If(self.wide & (self.part == part)):
-                    m.d.sync += piece.eq(self.results[part * per_beat + slot])
-            pieces.append(piece)
-        return Cat(pieces)
+        beat = Signal(len(self.bus.wdata), reset_less=True)
+        forms = [
+            [result[:DATA_BITS] for result in self.results],
+            [
+                Mux(self.split, Cat(result[:LIMB_BITS], 0, result[LIMB_BITS:]), result)[:32]
+                for result in self.results
+            ],
+            [Cat(result, result[-1].replicate(64))[:64] for result in self.results],
+        ]
+        for spread, values in enumerate(forms):
+            count = len(values) >> spread
+            for part in range(1 << spread):
+                with m.If((self.spread == spread) & (self.part == part)):
+                    m.d.sync += beat.eq(Cat(values[part * count : (part + 1) * count]))
+        return beat
+
+    def _track_bits(self, m: Module) -> None:
+        sizes = (Mux(result[-1], ~result, result) for result in self.results)
+        used = register(m, Mux(self.emit, reduce(or_, sizes), 0))
+        m.d.sync += self.used_bits.eq(Mux(self.start, 0, self.used_bits | used))
 
     def _track_peak(self, m: Module) -> None:
-        counts = self.emit & ~self.wide
+        counts = self.emit & (self.spread == 0)
         sizes = [
             register(m, Mux(counts, abs(result[:DATA_BITS].as_signed()), 0))
             for result in self.results

@@ -84,7 +84,7 @@ def test_fpga_loads_the_bitstream_on_pynqs_active_device(bitstream, monkeypatch)
     monkeypatch.chdir(bitstream.parent)
     device = accel.open_device("fpga", bitstream=bitstream.name)
     assert decomposes(device)
-    assert device.report() == {"device": "fpga"}
+    assert (device.report()["device"], device.report()["device_ran"]) == ("fpga", ["decomposition"])
     check_fpga("fpga")
 
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.fpga
 FRAMES, EMPTY_FRAMES = 60, 20
 OPCODES = {
     "hls-sim": {Opcode.MODE_PRODUCT, Opcode.CONTRACT, Opcode.EIGENVECTORS},
-    "rtl-sim": {Opcode.MODE_PRODUCT, Opcode.CONTRACT},
+    "rtl-sim": {Opcode.MODE_PRODUCT, Opcode.CONTRACT, Opcode.ORTHONORMALISE},
 }
 
 

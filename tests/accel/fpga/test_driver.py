@@ -55,11 +55,11 @@ def test_pynq_binds_the_driver_and_reads_the_registers_from_the_hwh():
     assert int(core.register_map.identity) == Identity.HLS
     core.set("commands", 5 << 32 | 7)
     assert (int(core.register_map.commands_1), int(core.register_map.commands_2)) == (7, 5)
-    assert device.report() == {"device": "hls-sim"}
+    assert device.report() == {"device": "hls-sim", "device_starts": 0, "device_ran": []}
 
 
 @pytest.mark.parametrize(
-    ("operation", "caller"), [("flush", "write"), ("flush", "run"), ("invalidate", "read")]
+    ("operation", "caller"), [("flush", "editing"), ("flush", "run"), ("invalidate", "fetch")]
 )
 def test_a_driver_that_skips_a_flush_fails(monkeypatch, operation, caller):
     def squared_norm():

@@ -13,7 +13,9 @@ from accel.rtl.geometry import Geometry
 from accel.rtl.memory import Conditions
 
 # So small that short tensors have many tiles, blocks and steps, and reach the longest length.
-TINY = Geometry(4, 4, 8, 16, 16, depth=8, ways=2, address_bits=32, max_length=1 << 14)
+TINY = Geometry(
+    4, 4, 8, 16, 16, 8, 2, 32, basis_lanes=8, basis_depth=256, max_rank=32, max_length=1 << 14
+)
 
 
 def open_core(geometry=TINY, capacity=8 << 20, **conditions):

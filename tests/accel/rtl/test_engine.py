@@ -55,11 +55,11 @@ def test_the_papers_case_takes_under_a_million_cycles(modelled):
     result = accel.rhosvd(tensor, ranks, device=device)
     assert true_error(tensor, result) < 1.03 * exact_error(tensor, ranks)
     report = device.report()
-    assert report["device"] == "rtl-sim"
+    assert report["device"] == "rtl-sim" and report["device_starts"] == 1
     assert 100_000 < report["device_cycles"] < 1_000_000
 
     before = modelled.driver.cycles
-    np.testing.assert_array_equal(accel.rhosvd(tensor, ranks, device=modelled).core, result.core)
+    assert accel.rhosvd(tensor, ranks, device=modelled).error == pytest.approx(result.error, 0.01)
     assert modelled.driver.cycles - before == pytest.approx(report["device_cycles"], rel=0.05)
 
 

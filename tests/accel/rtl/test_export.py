@@ -46,6 +46,6 @@ def test_an_existing_export_is_refused_before_any_work(monkeypatch, tmp_path):
 
 def test_a_small_core_takes_one_dsp_for_each_multiplier(tmp_path):
     area = xilinx_area(SMALL, BOARDS["pynq-z2"], tmp_path)
-    assert area.dsp == SMALL.multipliers
+    assert area.dsp == SMALL.multipliers + 4 * SMALL.basis_lanes  # each of these is 32 x 32 bits
     assert area.bram18 >= SMALL.rows + SMALL.columns
     assert 1000 < area.lut < 8000
