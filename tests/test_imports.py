@@ -1,8 +1,10 @@
-"""Imports point one way: eval -> apps -> accel."""
+"""Imports point one way, counting those inside functions and those for type checkers."""
 
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -17,31 +19,59 @@ ALLOWED = {
     "apps/bgsub": {"accel", "_appkit", "bgsub"},
     "apps/mri": {"accel", "_appkit", "mri"},
 }
+MODULES = {
+    ".".join(path.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for top in (ROOT / folder for folder in ALLOWED)
+    for path in top.rglob("*.py")
+}
 COMMANDS = distribution("rhosvd").entry_points.select(group="console_scripts")
 SOLVERS = {"svd", "svds", "eig", "eigh", "eigsh", "SVDecomp", "PCACompute"}
 
 
-def nodes(folder):
-    paths = sorted((ROOT / folder).rglob("*.py"))
-    assert paths
-    return [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
+@cache
+def nodes(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_bytes())))
+
+
+def imports(module):
+    for node in nodes(module):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
+
+
+def modules_in(folder):
+    found = [module for module, path in MODULES.items() if path.is_relative_to(ROOT / folder)]
+    assert found
+    return found
 
 
 @pytest.mark.parametrize("folder", ALLOWED)
 def test_direction(folder):
-    for path, node in nodes(folder):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = (
-                [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
-            )
-            packages = {name.split(".")[0] for name in names if name}
-            assert packages & OURS <= ALLOWED[folder], f"{path}:{node.lineno}"
+    for module in modules_in(folder):
+        assert {name.split(".")[0] for name in imports(module)} & OURS <= ALLOWED[folder], module
+
+
+@pytest.mark.parametrize("depth", [2, 3, None], ids=["folders", "subfolders", "modules"])
+def test_no_circles(depth):
+    def place(module):
+        return ".".join(module.split(".")[:depth])
+
+    graph = {place(module): set() for module in MODULES}
+    for module in MODULES:
+        ours = {place(name) for name in imports(module) if name in MODULES}
+        graph[place(module)] |= ours - {place(module)}
+    assert "mri.archive" in graph["mri.compression"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, which names a circle
 
 
 def test_the_apps_hold_no_svd():
-    for path, node in nodes("apps"):
-        name = getattr(node, "attr", None) or getattr(node, "id", None)
-        assert name not in SOLVERS, f"{path}:{node.lineno}"
+    for module in modules_in("apps"):
+        for node in nodes(module):
+            name = getattr(node, "attr", None) or getattr(node, "id", None)
+            assert name not in SOLVERS, f"{module}:{node.lineno}"
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda e: e.name)

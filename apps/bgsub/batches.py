@@ -19,9 +19,9 @@ from _appkit.jobs import Job, Outcome
 from _appkit.tree import absolute
 from accel.devices import open_device
 from bgsub.destination import record_in
+from bgsub.filenames import results_in
 from bgsub.indexes import recording_order, write_indexes
 from bgsub.mirror import choose_folders
-from bgsub.outputs.names import results_in
 from bgsub.runs import Order
 from bgsub.sources.folders import clips_in, is_one_clip
 from bgsub.sources.names import is_live, redact

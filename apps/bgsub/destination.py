@@ -17,7 +17,7 @@ from _appkit.batches.records import Record
 from _appkit.errors import InputError
 from _appkit.outputs import PARTIAL_PREFIX, check_output, discard_partials
 from _appkit.tree import absolute
-from bgsub.outputs.names import CLIPS, MASK_VIDEO, OVERLAY_FORMATS, is_result, mask_name
+from bgsub.filenames import CLIPS, MASK_VIDEO, OVERLAY_FORMATS, is_result, mask_name
 
 MASK_FORMS = ("png", "video", "none")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")

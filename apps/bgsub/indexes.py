@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from _appkit.batches import Batch
+from bgsub.filenames import EVENTS, PAGE
 from bgsub.ledger import checkpoint_in
 from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events
-from bgsub.outputs.names import EVENTS, PAGE
 from bgsub.outputs.page import Entry, render_page
 from bgsub.report import count, describe_left_out
 from bgsub.sources.folders import counting_order

@@ -26,7 +26,7 @@ from _appkit.batches.stamps import (
 from _appkit.outputs import STATE_FOLDER
 from bgsub.checkpoints import Checkpoint, Start
 from bgsub.destination import Destination, journal_of, record_in
-from bgsub.outputs.names import CLIPS, PAGE, SUMMARY, mask_name, results_in
+from bgsub.filenames import CLIPS, PAGE, SUMMARY, mask_name, results_in
 from bgsub.recipe import Recipe
 from bgsub.sources.folders import counting_order
 from bgsub.sources.names import STILL_SUFFIXES

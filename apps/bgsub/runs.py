@@ -19,8 +19,8 @@ from _appkit.tree import absolute
 from accel.devices import Device, open_device
 from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
 from bgsub.destination import Destination
+from bgsub.filenames import CLIPS, PAGE
 from bgsub.ledger import Ledger, files_of, has_event_clips
-from bgsub.outputs.names import CLIPS, PAGE
 from bgsub.recipe import Recipe
 from bgsub.report import Interrupted, Report
 from bgsub.sources.names import is_live, redact

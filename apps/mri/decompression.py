@@ -16,8 +16,8 @@ from mri.archive.decoding import nii_blocks, open_decoder, single_file_envelope
 from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
 from mri.formats.nifti import Envelope
 from mri.formats.scan import read_scan
-from mri.marker import is_edited, marker_text, names_scan, unmark
-from mri.measure import scan_checksum
+from mri.formats.voxels import scan_checksum
+from mri.marker import is_edited, marked_errors, marker_text, names_scan, unmark
 from mri.report import Report, describe
 
 _GZIP_LEVEL = 2  # ISA-L's default, of 0 to 3
@@ -36,7 +36,8 @@ def decompress(
     and never replaces its own original. Raises ValueError or OSError.
     """
     opened = Archive(as_path(archive))
-    target = output_path(output, opened.path.parent / opened.restored_name)
+    beside, checksum = opened.path.parent / opened.restored_name, opened.errors.decoded_checksum
+    target = output_path(output, beside)
     files = scan_files(target)
     protect_original(target, opened)  # first, since --overwrite is no remedy for that
     for path in files:
@@ -59,9 +60,11 @@ def decompress(
                 bar.update(file.write(block))
         if not opened.holds_original:
             marker = outputs.enter_context(atomic_output(marker_path(target), like=opened.path))
-            marker.write_text(marker_text(opened, report))
+            # An exact archive of a restored scan does not hold the errors of the first loss.
+            errors = marked_errors(beside, checksum) if report.lossless else report.as_json()
+            marker.write_text(marker_text(target, opened.path, checksum, errors))
     if opened.holds_original:
-        unmark(target, opened)
+        unmark(target, checksum)
     return report
 
 

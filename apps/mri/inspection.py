@@ -7,13 +7,14 @@ import numpy as np
 
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
-from mri.archive import Archive
+from mri.archive import Archive, Errors
 from mri.archive.decoding import open_decoder, single_file_envelope, stream_voxels
 from mri.codec import Decoder
 from mri.filenames import as_path, existing_scan_files
 from mri.formats.nifti import Layout
 from mri.formats.scan import Scan, Source, read_scan
-from mri.measure import Errors, compare, scan_checksum
+from mri.formats.voxels import scan_checksum
+from mri.measure import compare
 from mri.policy.noise import estimate_noise
 from mri.report import Report, describe
 from mri.similarity import Similarity

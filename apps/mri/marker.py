@@ -1,18 +1,12 @@
 """The .lossy.json that keeps a restored scan from being taken for an original."""
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mri.filenames import existing_scan_files, marker_path
-
-if TYPE_CHECKING:
-    from mri.archive import Archive
-    from mri.report import Report
 
 _FIELDS = ("lossy", "note", "file", "archive", "voxels_crc32")
 _ERROR_FIELDS = ("mode", "psnr", "rms_error", "max_error", "noise", "error_to_noise")
@@ -46,33 +40,32 @@ def is_edited(scan: Path) -> bool:
         return marker_path(scan).exists()
 
 
-def marker_text(archive: Archive, report: Report) -> str:
-    errors = _earlier_errors(archive) if report.lossless else report.as_json()
+def marker_text(scan: Path, archive: Path, checksum: int, errors: dict[str, Any]) -> str:
     marker = {
         "lossy": True,
         "note": "Restored from a lossy archive by mri-decompress. Not the original scan.",
-        "file": Path(str(report.output)).name,
-        "archive": archive.path.name,
-        "voxels_crc32": archive.errors.decoded_checksum,
+        "file": scan.name,
+        "archive": archive.name,
+        "voxels_crc32": checksum,
         **{key: errors.get(key) for key in _ERROR_FIELDS},
     }
     return json.dumps(marker, indent=2) + "\n"
 
 
-def unmark(scan: Path, archive: Archive) -> None:
-    """Remove the marker of a lossy scan that an exact one has just replaced."""
+def unmark(scan: Path, checksum: int) -> None:
+    """Remove the marker of a lossy scan that an exact one, with this checksum, has replaced."""
     with suppress(*_UNREADABLE):
         marker = _read(scan)
-        replaced = marker["voxels_crc32"] != archive.errors.decoded_checksum
+        replaced = marker["voxels_crc32"] != checksum
         if replaced and marker["file"] == scan.name:
             marker_path(scan).unlink()
 
 
-def _earlier_errors(archive: Archive) -> dict[str, Any]:
-    """What the marker beside an exact archive of a restored scan says, if it is still there."""
+def marked_errors(scan: Path, checksum: int) -> dict[str, Any]:
+    """What the marker of the scan with this checksum says, if it is still there."""
     with suppress(*_UNREADABLE):
-        marker = _read(archive.path.with_name(archive.restored_name))
-        if marker["voxels_crc32"] == archive.errors.decoded_checksum:
+        marker = _read(scan)
+        if marker["voxels_crc32"] == checksum:
             return marker
     return {}
 

@@ -3,37 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from isal.isal_zlib import crc32
+
+from mri.archive import Errors
+from mri.formats.scan import Scan
+from mri.formats.voxels import RELEASE_EVERY, blocks_by_volume, checksum
 
 if TYPE_CHECKING:
-    from mri.formats.scan import Scan
     from mri.policy.noise import Noise
-
-_BLOCK = 1 << 16  # voxels: the temporaries stay in cache
-_RELEASE_EVERY = 64  # blocks
-
-
-@dataclass(frozen=True)
-class Errors:
-    """Over the finite voxels, in the scan's scaled units."""
-
-    rms: float
-    worst: float
-    relative: float  # the norm of the error over that of the scan
-    psnr: float  # dB; the peak is the scan's maximum minus its minimum
-    tissue_rms: float  # inside tissue, in the volume where that is largest
-    noise: float  # standard deviation; 0 where none can be measured
-    source_checksum: int  # CRC-32 of the voxels as a file stores them
-    decoded_checksum: int
-
-    @property
-    def lossless(self) -> bool:
-        return self.worst == 0 and self.source_checksum == self.decoded_checksum
 
 
 @dataclass(frozen=True)
@@ -45,25 +26,6 @@ class Comparison:
     maximum_kept: bool
 
 
-def checksum(voxels: np.ndarray, start: int = 0) -> int:
-    """Continue a CRC-32 over `voxels` in Fortran order."""
-    return crc32(file_bytes(voxels), start)
-
-
-def scan_checksum(scan: Scan) -> int:
-    """The CRC-32 of all of a scan's voxels."""
-    running, voxels, step = 0, scan.voxels.ravel("F"), _BLOCK * _RELEASE_EVERY
-    for start in range(0, voxels.size, step):
-        running = checksum(voxels[start : start + step], running)
-        scan.release()
-    return running
-
-
-def file_bytes(voxels: np.ndarray) -> memoryview:
-    """The bytes of `voxels` in a file's order."""
-    return voxels.ravel("F").view(np.uint8).data
-
-
 def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> Comparison:
     """Compare a scan with `decoded`, whose arrays follow each other in the file's order."""
     totals = _Totals(scan, noise)
@@ -71,7 +33,7 @@ def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> C
     identical = True
     volumes = scan.volumes.reshape(-1, scan.volumes.shape[3], order="F")
     for count, (volume, start, restored) in enumerate(blocks_by_volume(decoded, scan.layout.shape)):
-        if count % _RELEASE_EVERY == 0:
+        if count % RELEASE_EVERY == 0:
             scan.release()
         source = volumes[start : start + restored.size, volume]
         source_checksum = checksum(source, source_checksum)
@@ -82,22 +44,6 @@ def compare(scan: Scan, decoded: Iterable[np.ndarray], noise: Noise | None) -> C
                 totals.add(volume, start, source, restored)
     errors = totals.errors(source_checksum, decoded_checksum)
     return Comparison(errors, identical, totals.in_range, totals.zeros_kept, totals.maximum_kept)
-
-
-def blocks_by_volume(
-    arrays: Iterable[np.ndarray], shape: tuple[int, ...]
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """The voxels in small flat blocks, each within one volume: (volume, start in it, block)."""
-    volume_size, position = math.prod(shape[:3]), 0
-    for array in arrays:
-        rest = array.ravel("F")
-        while rest.size:
-            volume, start = divmod(position, volume_size)
-            length = min(_BLOCK, rest.size, volume_size - start)
-            yield volume, start, rest[:length]
-            rest, position = rest[length:], position + length
-    if position != math.prod(shape):
-        raise ValueError(f"{position} voxels were decoded, of {math.prod(shape)}")
 
 
 class _Totals:

@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mri.archive import Archive
+    from mri.archive import Archive, Errors
     from mri.codec import Decoder
-    from mri.measure import Errors
 
 _MATCHES = {
     "original": "it was made from the scan given",

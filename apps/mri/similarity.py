@@ -7,7 +7,7 @@ import numpy as np
 
 from accel.cores import core_count
 from mri.formats.scan import Scan
-from mri.measure import blocks_by_volume
+from mri.formats.voxels import blocks_by_volume
 
 _VOLUMES = 5  # of a series, evenly spread
 _WINDOW = 7  # voxels; scikit-image's default

@@ -1,4 +1,4 @@
 """What a run leaves behind: masks, tables, an overlay, event clips and the page to review them.
 
-`recorder.py` joins them. `names.py`, `event_table.py` and `page.py` load nothing heavy.
+`recorder.py` joins them. `event_table.py` and `page.py` load nothing heavy.
 """

@@ -18,7 +18,7 @@ from typing import Any, Generic, TypeVar
 import cv2
 
 from _appkit.outputs import atomic_output
-from bgsub.outputs.names import CLIPS, event_files, event_name
+from bgsub.filenames import CLIPS, event_files, event_name
 from bgsub.outputs.sound import open_sound
 from bgsub.outputs.thumbnails import Thumbnails
 from bgsub.outputs.videos import Video, to_picture

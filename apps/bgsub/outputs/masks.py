@@ -15,7 +15,7 @@ from isal import isal_zlib
 
 from _appkit.access import Access
 from _appkit.outputs import partial_path
-from bgsub.outputs.names import mask_name, mask_video_name
+from bgsub.filenames import mask_name, mask_video_name
 from bgsub.outputs.videos import State, Video
 from bgsub.sources.source import Frame
 

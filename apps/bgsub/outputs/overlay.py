@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from _appkit.outputs import atomic_output
-from bgsub.outputs.names import OVERLAY_FORMATS
+from bgsub.filenames import OVERLAY_FORMATS
 from bgsub.outputs.videos import State, Video, to_picture
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.blobs import BODY_X, LEFT

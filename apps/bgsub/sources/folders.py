@@ -10,7 +10,7 @@ from pathlib import Path
 from _appkit.errors import InputError
 from _appkit.tree import walk_folders
 from bgsub.destination import written_in
-from bgsub.outputs.names import FRAMES, OBJECTS, results_in
+from bgsub.filenames import FRAMES, OBJECTS, results_in
 from bgsub.sources.names import SIDECAR_SUFFIXES, STILL_SUFFIXES, VIDEO_SUFFIXES, is_live
 
 SERIES_SHARE = 0.1  # of a folder's images; fewer that share a name are strays, not a sequence

@@ -12,7 +12,6 @@ from typing import BinaryIO
 from _appkit.errors import InputError
 from mri.filenames import SCAN_SUFFIX, split_name
 from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, parse_header
-from mri.measure import Errors
 from mri.placeholders import check_fetched
 from mri.settings import MODES, RESTORED
 
@@ -29,6 +28,24 @@ _RAW_DEFLATE = -15
 _MAX_DESCRIPTION = 3 * MAX_ENVELOPE + (1 << 16)
 
 PART_OVERHEAD = _ENTRY.size
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Over the finite voxels, in the scan's scaled units."""
+
+    rms: float
+    worst: float
+    relative: float  # the norm of the error over that of the scan
+    psnr: float  # dB; the peak is the scan's maximum minus its minimum
+    tissue_rms: float  # inside tissue, in the volume where that is largest
+    noise: float  # standard deviation; 0 where none can be measured
+    source_checksum: int  # CRC-32 of the voxels as a file stores them
+    decoded_checksum: int
+
+    @property
+    def lossless(self) -> bool:
+        return self.worst == 0 and self.source_checksum == self.decoded_checksum
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from mri.archive.container import Archive
 from mri.codec import CorruptPartError, Decoder
 from mri.formats.nifti import Envelope, join_pair
-from mri.measure import checksum, file_bytes
+from mri.formats.voxels import checksum, file_bytes
 
 _BLOCK = 1 << 22  # bytes given at a time, which a writer may hold a copy of
 

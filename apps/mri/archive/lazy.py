@@ -19,7 +19,7 @@ from mri.archive.decoding import as_damage, open_decoder, single_file_envelope, 
 from mri.filenames import as_path
 from mri.formats.dicom import is_pack
 from mri.formats.nifti import LOSSY_COMMENT, image_class
-from mri.measure import blocks_by_volume
+from mri.formats.voxels import blocks_by_volume
 
 
 def load(archive: str | os.PathLike[str] | BinaryIO) -> nibabel.Nifti1Image:

@@ -48,7 +48,7 @@ def adopt_archive(source: Path, target: Path, *, settings: Settings) -> Outcome:
     """An archive that no record speaks of is kept if it is of this scan, in this mode."""
     from mri.archive import Archive
     from mri.formats.scan import read_scan
-    from mri.measure import scan_checksum
+    from mri.formats.voxels import scan_checksum
 
     scan = read_scan(source)
     try:
@@ -171,7 +171,7 @@ def leave_out(source: Path, target: None, *, scan: Path) -> Outcome:
     """An archive beside its own scan need not be copied, since that scan is compressed afresh."""
     from mri.archive import Archive
     from mri.formats.scan import read_scan
-    from mri.measure import scan_checksum
+    from mri.formats.voxels import scan_checksum
 
     errors = Archive(source).errors
     if scan_checksum(read_scan(scan)) not in (errors.source_checksum, errors.decoded_checksum):
