@@ -133,7 +133,7 @@ def _write(
     bound = settings.max_error or 0.0
     with path.open("w+b") as file:
         writer = Writer(
-            file, Description(choice.mode, bound, choice.reason, scan.suffix, scan.envelope)
+            file, Description(choice.mode, bound, choice.reason, scan.suffix, scan.metadata)
         )
         try:
             goal = _goal(scan, choice, settings, writer.overhead)
@@ -149,7 +149,7 @@ def _write(
             ) from None
         decoder = codec.Decoder(scan.layout.shape, scan.layout.dtype, writer.read_part)
         comparison = compare(scan, decoder.stream(), choice.noise)
-        ratio = (scan.envelope.size + scan.layout.voxel_bytes) / writer.finish(comparison.errors)
+        ratio = (scan.metadata.size + scan.layout.voxel_bytes) / writer.finish(comparison.errors)
     if missed := _missed_goal(comparison, ratio, choice, settings):
         raise InputError(f"{scan.name} was not compressed: {missed}; use another mode")
 
@@ -162,7 +162,7 @@ def _goal(scan: Scan, choice: Choice, settings: Settings, overhead: int) -> code
         rms = _NOISE_AIM * choice.noise.level
         return codec.Unbiased(rms, choice.noise.tissue, keep_zeros=True, keep_maximum=True)
     if settings.ratio is not None:
-        size = int((scan.envelope.size + layout.voxel_bytes) / settings.ratio)
+        size = int((scan.metadata.size + layout.voxel_bytes) / settings.ratio)
         if size <= overhead:
             raise codec.UnreachableGoalError(f"its header alone needs {overhead} bytes")
         return codec.Size(size - overhead, PART_OVERHEAD)

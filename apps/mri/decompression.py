@@ -12,9 +12,9 @@ from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from mri.archive import Archive
-from mri.archive.decoding import nii_blocks, open_decoder, single_file_envelope
+from mri.archive.decoding import nii_blocks, open_decoder, single_file_metadata
 from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
-from mri.formats.nifti import Envelope
+from mri.formats.nifti import Metadata
 from mri.formats.scan import read_scan
 from mri.formats.voxels import scan_checksum
 from mri.marker import is_edited, marked_errors, marker_text, names_scan, unmark
@@ -44,19 +44,19 @@ def decompress(
         check_output(path, overwrite=overwrite, sources=[opened.path])
     if not opened.holds_original and is_edited(target):
         check_output(marker_path(target), overwrite=overwrite)
-    envelope = _envelope_for(target, opened)
+    metadata = _metadata_for(target, opened)
     decoder = open_decoder(opened)
     report = describe(opened, decoder, opened.errors, input=str(opened.path), output=str(target))
     with ExitStack() as outputs:  # renamed in reverse order: the marker is there before the scan
         partials = [outputs.enter_context(atomic_output(path, like=opened.path)) for path in files]
-        if envelope.header:
+        if metadata.header:
             with _open(partials[0]) as file:
-                file.write(envelope.header)
+                file.write(metadata.header)
         with (
             _open(partials[-1]) as file,
             progress_bar("restoring", opened.layout.voxel_bytes, "B", quiet=not progress) as bar,
         ):
-            for block in nii_blocks(opened, envelope):
+            for block in nii_blocks(opened, metadata):
                 bar.update(file.write(block))
         if not opened.holds_original:
             marker = outputs.enter_context(atomic_output(marker_path(target), like=opened.path))
@@ -68,12 +68,12 @@ def decompress(
     return report
 
 
-def _envelope_for(target: Path, archive: Archive) -> Envelope:
+def _metadata_for(target: Path, archive: Archive) -> Metadata:
     layout = archive.layout
     if not split_name(target)[1] or (is_pair(target) and not layout.paired):
         suffixes = ".hdr, .nii or .nii.gz" if layout.paired else ".nii or .nii.gz"
         raise InputError(f"cannot restore {archive.path} as {target}; end the name in {suffixes}")
-    return archive.description.envelope if is_pair(target) else single_file_envelope(archive)
+    return archive.description.metadata if is_pair(target) else single_file_metadata(archive)
 
 
 def is_restored(target: Path, archive: Archive) -> bool:
@@ -82,8 +82,8 @@ def is_restored(target: Path, archive: Archive) -> bool:
         scan = read_scan(target)
     except EXPECTED:
         return False
-    ours = _envelope_for(target, archive), archive.errors.decoded_checksum, archive.holds_original
-    return ours == (scan.envelope, scan_checksum(scan), not names_scan(target))
+    ours = _metadata_for(target, archive), archive.errors.decoded_checksum, archive.holds_original
+    return ours == (scan.metadata, scan_checksum(scan), not names_scan(target))
 
 
 def protect_original(target: Path, archive: Archive) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from mri.archive import Archive, Errors
-from mri.archive.decoding import open_decoder, single_file_envelope, stream_voxels
+from mri.archive.decoding import open_decoder, single_file_metadata, stream_voxels
 from mri.codec import Decoder
 from mri.filenames import as_path, existing_scan_files
 from mri.formats.nifti import Layout
@@ -93,7 +93,7 @@ def _check_headers(scan: Scan, archive: Archive) -> None:
 
 def _check_bytes(scan: Scan, archive: Archive) -> None:
     """All that an original holds besides its voxels. A pair may have been restored as one file."""
-    if scan.envelope in (archive.description.envelope, single_file_envelope(archive)):
+    if scan.metadata in (archive.description.metadata, single_file_metadata(archive)):
         return
     ours, theirs = archive.layout.fields, scan.layout.fields
     names = [key for key in ours if key in theirs and ours[key].tobytes() != theirs[key].tobytes()]

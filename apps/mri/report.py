@@ -109,7 +109,7 @@ class Report:
 def describe(archive: Archive, decoder: Decoder, errors: Errors, **fields: Any) -> Report:
     """The report of an archive. `fields` gives `input`, `output` and any that have a default."""
     layout, description = archive.layout, archive.description
-    nii_bytes = description.envelope.size + layout.voxel_bytes
+    nii_bytes = description.metadata.size + layout.voxel_bytes
     ranks = tuple(decoder.ranks)
     by_count = description.mode == "ranks" and ranks
     return Report(

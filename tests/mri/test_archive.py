@@ -135,13 +135,13 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path, name):
     archive = Archive(FOLDER / name)
     fields = archive.layout.fields.copy()
     fields["dim"][1:] = 30000
-    envelope = archive.description.envelope
-    before = fields.binaryblock + envelope.before[len(fields.binaryblock) :]
+    metadata = archive.description.metadata
+    before = fields.binaryblock + metadata.before[len(fields.binaryblock) :]
     path = rewrite(
         tmp_path / name,
         archive,
         parts_of(archive),
-        envelope=dataclasses.replace(envelope, before=before),
+        metadata=dataclasses.replace(metadata, before=before),
     )
     with pytest.raises(InputError, match="damaged"):
         mri.load(path)
@@ -175,14 +175,14 @@ def test_fuzzed_parts(tmp_path_factory, name, which, edits, keep, extra):
 @given(name=NAMES, edits=EDITS, reach=st.sampled_from([56, 124, 400]))
 def test_fuzzed_nifti_headers(tmp_path_factory, name, edits, reach):
     archive = Archive(FOLDER / name)
-    envelope = archive.description.envelope
+    metadata = archive.description.metadata
     before = (
-        envelope.before[:40] + edited(envelope.before[40:reach], edits) + envelope.before[reach:]
+        metadata.before[:40] + edited(metadata.before[40:reach], edits) + metadata.before[reach:]
     )
-    changed = dataclasses.replace(envelope, before=before)
+    changed = dataclasses.replace(metadata, before=before)
     path = tmp_path_factory.mktemp("fuzz") / name
     with np.errstate(all="ignore"):  # nibabel's arithmetic on absurd slopes and affines
-        read_every_way(rewrite(path, archive, parts_of(archive), envelope=changed))
+        read_every_way(rewrite(path, archive, parts_of(archive), metadata=changed))
 
 
 @settings(max_examples=100)

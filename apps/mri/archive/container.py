@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from _appkit.errors import InputError
 from mri.filenames import SCAN_SUFFIX, split_name
-from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, parse_header
+from mri.formats.nifti import LONGEST_HEADER, MAX_METADATA, Metadata, parse_header
 from mri.placeholders import check_fetched
 from mri.settings import MODES, RESTORED
 
@@ -21,11 +21,11 @@ VERSION = 2  # that of the codec, whose parts it holds
 _START = struct.Struct("<4sH")  # magic, version
 _ENTRY = struct.Struct("<II")  # a part's length and checksum
 _RECORD = struct.Struct("<B7dII")  # mode, bound, Errors
-_LENGTHS = struct.Struct("<5I")  # of the suffix, the reason and the envelope's three pieces
+_LENGTHS = struct.Struct("<5I")  # of the suffix, the reason and the three pieces of metadata
 _COUNTS = struct.Struct("<II")  # parts, bytes of the deflated description
 _CHECKSUM = struct.Struct("<I")
 _RAW_DEFLATE = -15
-_MAX_DESCRIPTION = 3 * MAX_ENVELOPE + (1 << 16)
+_MAX_DESCRIPTION = 3 * MAX_METADATA + (1 << 16)
 
 PART_OVERHEAD = _ENTRY.size
 
@@ -56,7 +56,7 @@ class Description:
     bound: float  # what --max-error asked for, or 0
     reason: str  # why this mode, where it was not asked for
     suffix: str  # of the source's name
-    envelope: Envelope
+    metadata: Metadata
 
 
 class Writer:
@@ -66,7 +66,7 @@ class Writer:
         self._file, self._description = file, description
         self._entries: list[tuple[int, int, int]] = []  # offset, length, checksum
         texts = (description.suffix.encode(), description.reason.encode())
-        pieces = (*texts, *astuple(description.envelope))
+        pieces = (*texts, *astuple(description.metadata))
         deflate = zlib.compressobj(9, wbits=_RAW_DEFLATE)
         self._deflated = deflate.compress(_LENGTHS.pack(*map(len, pieces)) + b"".join(pieces))
         self._deflated += deflate.flush()
@@ -125,16 +125,16 @@ class Archive:
         if self._offsets[-1] + directory_size != self.size or mode >= len(MODES):
             raise self.damaged("its directory does not match its contents")
         suffix, reason, *pieces = self._inflate(deflated)
-        envelope = Envelope(*pieces)
+        metadata = Metadata(*pieces)
         self.errors = Errors(*errors)
         self.description = Description(
-            MODES[mode], bound, reason.decode("latin-1"), suffix.decode("latin-1"), envelope
+            MODES[mode], bound, reason.decode("latin-1"), suffix.decode("latin-1"), metadata
         )
-        start = (envelope.header or envelope.before)[:LONGEST_HEADER]
+        start = (metadata.header or metadata.before)[:LONGEST_HEADER]
         self.layout = parse_header(start, f"the scan in {path}")
         if (
             (self.layout.paired, self.layout.offset)
-            != (bool(envelope.header), len(envelope.before))
+            != (bool(metadata.header), len(metadata.before))
             or not SCAN_SUFFIX.fullmatch(self.description.suffix)
             or not self.description.reason.isprintable()
         ):

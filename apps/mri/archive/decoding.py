@@ -7,7 +7,7 @@ import numpy as np
 
 from mri.archive.container import Archive
 from mri.codec import CorruptPartError, Decoder
-from mri.formats.nifti import Envelope, join_pair
+from mri.formats.nifti import Metadata, join_pair
 from mri.formats.voxels import checksum, file_bytes
 
 _BLOCK = 1 << 22  # bytes given at a time, which a writer may hold a copy of
@@ -43,22 +43,22 @@ def stream_voxels(archive: Archive, decoder: Decoder) -> Iterator[np.ndarray]:
         raise archive.damaged("its decoded voxels fail their checksum")
 
 
-def single_file_envelope(archive: Archive) -> Envelope:
-    """The scan's envelope, or that of the one .nii that its pair would make."""
-    envelope, layout = archive.description.envelope, archive.layout
-    return join_pair(envelope, layout) if layout.paired else envelope
+def single_file_metadata(archive: Archive) -> Metadata:
+    """The scan's metadata, or that of the one .nii that its pair would make."""
+    metadata, layout = archive.description.metadata, archive.layout
+    return join_pair(metadata, layout) if layout.paired else metadata
 
 
-def nii_blocks(archive: Archive, envelope: Envelope | None = None) -> Iterator[bytes | memoryview]:
-    """The file that holds the voxels: a whole .nii, unless `envelope` is that of a pair.
+def nii_blocks(archive: Archive, metadata: Metadata | None = None) -> Iterator[bytes | memoryview]:
+    """The file that holds the voxels: a whole .nii, unless `metadata` is that of a pair.
 
     Every part is checked first, so that a pipe gets nothing from a damaged archive.
     """
-    envelope = envelope or single_file_envelope(archive)
+    metadata = metadata or single_file_metadata(archive)
     archive.verify_parts()
     decoder = open_decoder(archive)
-    yield envelope.before
+    yield metadata.before
     for voxels in stream_voxels(archive, decoder):
         content = file_bytes(voxels)
         yield from (content[start : start + _BLOCK] for start in range(0, len(content), _BLOCK))
-    yield envelope.after
+    yield metadata.after

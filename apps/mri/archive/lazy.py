@@ -15,7 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from _appkit.errors import InputError
 from mri.archive.container import Archive
-from mri.archive.decoding import as_damage, open_decoder, single_file_envelope, stream_voxels
+from mri.archive.decoding import as_damage, open_decoder, single_file_metadata, stream_voxels
 from mri.filenames import as_path
 from mri.formats.dicom import is_pack
 from mri.formats.nifti import LOSSY_COMMENT, image_class
@@ -29,11 +29,11 @@ def load(archive: str | os.PathLike[str] | BinaryIO) -> nibabel.Nifti1Image:
     comment in its header, by which `compress` knows any file that it is saved to.
     """
     proxy = ArchiveProxy(archive)
-    envelope = single_file_envelope(proxy.archive)
+    metadata = single_file_metadata(proxy.archive)
     image_type = image_class(proxy.archive.layout.fields)
     try:
-        header = image_type.header_class.from_fileobj(io.BytesIO(envelope.before))
-        if proxy.restored and not envelope.says_lossy:
+        header = image_type.header_class.from_fileobj(io.BytesIO(metadata.before))
+        if proxy.restored and not metadata.says_lossy:
             header.extensions.append(Nifti1Extension("comment", LOSSY_COMMENT))
         return image_type(proxy, header.get_best_affine(), header)
     except (HeaderDataError, ValueError) as error:

@@ -12,7 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 from _appkit.errors import InputError
 
 LONGEST_HEADER = 540  # bytes, NIfTI-2's
-MAX_ENVELOPE = 256 << 20  # bytes that a file may hold besides its voxels
+MAX_METADATA = 256 << 20  # bytes that a file may hold besides its voxels
 
 # A comment extension with this text goes with a lossy image wherever nibabel saves it.
 LOSSY_COMMENT = b"rhosvd: restored from a lossy archive; not the original scan"
@@ -66,7 +66,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Envelope:
+class Metadata:
     """A scan without its voxels."""
 
     header: bytes  # a pair's whole .hdr file; empty for a single file
@@ -103,7 +103,7 @@ def parse_header(start: bytes, name: object) -> Layout:
         raise InputError(f"{name} is CIFTI, not a volume; keep it as it is, or gzip it")
     paired = fields["magic"].item() == fields.pair_magic
     offset = float(fields["vox_offset"])
-    if not 0 <= offset <= MAX_ENVELOPE:
+    if not 0 <= offset <= MAX_METADATA:
         raise InputError(f"{name} has a damaged header: its voxels start at byte {offset:g}")
     if not paired and offset < fields.sizeof_hdr:  # the standard's reading of an unset offset
         offset = fields.sizeof_hdr + _EXTENDER
@@ -121,14 +121,14 @@ def parse_header(start: bytes, name: object) -> Layout:
     )
 
 
-def join_pair(envelope: Envelope, layout: Layout) -> Envelope:
+def join_pair(metadata: Metadata, layout: Layout) -> Metadata:
     """A pair as one .nii file. Only the header's magic and voxel offset change."""
     fields = layout.fields.copy()
-    extensions = envelope.header[fields.sizeof_hdr :].ljust(_EXTENDER, b"\0")
+    extensions = metadata.header[fields.sizeof_hdr :].ljust(_EXTENDER, b"\0")
     extensions += bytes(-(fields.sizeof_hdr + len(extensions)) % 16)
     fields["magic"] = fields.single_magic
     fields["vox_offset"] = fields.sizeof_hdr + len(extensions)
-    return Envelope(b"", fields.binaryblock + extensions, envelope.after)
+    return Metadata(b"", fields.binaryblock + extensions, metadata.after)
 
 
 def _fields(start: bytes, name: object) -> Nifti1Header:

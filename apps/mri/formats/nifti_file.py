@@ -13,7 +13,7 @@ import numpy as np
 from _appkit.errors import InputError
 from mri.filenames import existing_scan_files
 from mri.formats import gunzip
-from mri.formats.nifti import LONGEST_HEADER, MAX_ENVELOPE, Envelope, Layout, parse_header
+from mri.formats.nifti import LONGEST_HEADER, MAX_METADATA, Layout, Metadata, parse_header
 from mri.placeholders import check_fetched
 
 # Bytes of voxels that are held in memory. A gzipped file must be unpacked to disk to be mapped.
@@ -23,7 +23,7 @@ _BLOCK = 1 << 20  # bytes read at a time
 _GZIP_BEST_RATIO = 1032  # deflate spends at least 2 bits on 258 bytes
 
 
-def read(path: Path, scratch: Path | None) -> tuple[Layout, Envelope, np.ndarray]:
+def read(path: Path, scratch: Path | None) -> tuple[Layout, Metadata, np.ndarray]:
     """All that a file holds, or the pair that it is half of."""
     check_fetched(path)
     files = existing_scan_files(path)
@@ -40,7 +40,7 @@ def read(path: Path, scratch: Path | None) -> tuple[Layout, Envelope, np.ndarray
         _check_room(stream, layout, files[-1])
         before = stream.read(layout.offset)
         voxels = _read_voxels(stream, layout, scratch)
-        return layout, Envelope(header, before, _read_rest(stream, files[-1])), voxels
+        return layout, Metadata(header, before, _read_rest(stream, files[-1])), voxels
 
 
 def read_start(path: Path) -> bytes:
@@ -110,9 +110,9 @@ def _read_rest(stream: BufferedReader, path: Path) -> bytes:
     rest = bytearray()
     while block := stream.read(_BLOCK):
         rest += block
-        if len(rest) > MAX_ENVELOPE:
+        if len(rest) > MAX_METADATA:
             raise InputError(
-                f"{path} holds over {MAX_ENVELOPE >> 20} MiB that its header does not describe; "
+                f"{path} holds over {MAX_METADATA >> 20} MiB that its header does not describe; "
                 "check its dimensions"
             )
     return bytes(rest)

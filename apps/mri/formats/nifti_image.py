@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 
-from mri.formats.nifti import Envelope, Layout, image_class, parse_header
+from mri.formats.nifti import Layout, Metadata, image_class, parse_header
 
 
 def is_as_saved(image: nibabel.Nifti1Pair) -> bool:
@@ -23,7 +23,7 @@ def is_as_saved(image: nibabel.Nifti1Pair) -> bool:
     )
 
 
-def stored_form(image: nibabel.Nifti1Pair) -> tuple[Layout, Envelope, np.ndarray]:
+def stored_form(image: nibabel.Nifti1Pair) -> tuple[Layout, Metadata, np.ndarray]:
     """As nibabel would save the image in one file, but with no value rounded to fit a type."""
     proxy = image.dataobj
     if isinstance(proxy, ArrayProxy):
@@ -39,7 +39,7 @@ def stored_form(image: nibabel.Nifti1Pair) -> tuple[Layout, Envelope, np.ndarray
     layout = parse_header(written.getvalue(), "the image")
     voxels = np.asfortranarray(values, layout.dtype).view()
     voxels.flags.writeable = False
-    return layout, Envelope(b"", written.getvalue(), b""), voxels
+    return layout, Metadata(b"", written.getvalue(), b""), voxels
 
 
 @np.errstate(invalid="ignore", over="ignore")

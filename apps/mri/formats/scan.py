@@ -11,7 +11,7 @@ import numpy as np
 from _appkit.errors import InputError
 from mri.filenames import as_path, existing_scan_files, split_name
 from mri.formats import nifti_file, nifti_image
-from mri.formats.nifti import Envelope, Layout
+from mri.formats.nifti import Layout, Metadata
 from mri.marker import is_marked
 
 Source = str | os.PathLike[str] | nibabel.Nifti1Pair
@@ -22,7 +22,7 @@ class Scan:
     """Stored voxels, read-only and in Fortran order, with all else that the file holds."""
 
     layout: Layout
-    envelope: Envelope
+    metadata: Metadata
     voxels: np.ndarray
     path: Path | None  # None for an image that has never been saved
     suffix: str
@@ -61,12 +61,12 @@ def read_scan(source: Source, *, scratch: Path | None = None) -> Scan:
     path = source_path(source)
     restored = path is not None and is_marked(path)
     if isinstance(source, nibabel.Nifti1Pair) and not nifti_image.is_as_saved(source):
-        layout, envelope, voxels = nifti_image.stored_form(source)
-        restored |= envelope.says_lossy or getattr(source.dataobj, "restored", False)
-        return Scan(layout, envelope, voxels, path, ".nii", envelope.size + voxels.nbytes, restored)
+        layout, metadata, voxels = nifti_image.stored_form(source)
+        restored |= metadata.says_lossy or getattr(source.dataobj, "restored", False)
+        return Scan(layout, metadata, voxels, path, ".nii", metadata.size + voxels.nbytes, restored)
     assert path is not None
-    layout, envelope, voxels = nifti_file.read(path, scratch)
-    restored |= envelope.says_lossy
+    layout, metadata, voxels = nifti_file.read(path, scratch)
+    restored |= metadata.says_lossy
     files = existing_scan_files(path)
     size = sum(file.stat().st_size for file in files)
-    return Scan(layout, envelope, voxels, path, split_name(files[0])[1] or ".nii", size, restored)
+    return Scan(layout, metadata, voxels, path, split_name(files[0])[1] or ".nii", size, restored)

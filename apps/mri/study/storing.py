@@ -55,8 +55,8 @@ def adopt_archive(source: Path, target: Path, *, settings: Settings) -> Outcome:
         archive, report = Archive(target), mri.inspect(target)
     except InputError:
         raise InputError(f"{target} is damaged, or no archive; {REMEDY}") from None
-    ours = archive.description.envelope, archive.errors.source_checksum
-    if ours != (scan.envelope, scan_checksum(scan)):
+    ours = archive.description.metadata, archive.errors.source_checksum
+    if ours != (scan.metadata, scan_checksum(scan)):
         raise InputError(f"{target} was not made from {source.name} as it is now; {REMEDY}")
     if not _meets(report, settings) or (report.mode == "lossy" and objection(source)):
         raise InputError(f"{target} was made with other settings or sidecars; {REMEDY}")

@@ -136,9 +136,9 @@ def integers(reader, shape):
     seen = [(0, 0, 0, 1), (0, 0, 1, 0), (0, 0, 1, -1), (0, 0, 1, 1)]
     seen += [(0, 1, 0, 0), (0, 1, -1, 0)] if shape[1] > 1 else seen[:2]
     seen += [(1, 0, 0, 0), (1, 0, -1, 0)] if shape[0] > 1 else seen[:2]
-    witnesses, values, sizes = distances(seen, shape), defaultdict(int), defaultdict(int)
+    contexts, values, sizes = distances(seen, shape), defaultdict(int), defaultdict(int)
     for i in range(math.prod(shape)):
-        u = sum(sizes[i - d] for d in witnesses)
+        u = sum(sizes[i - d] for d in contexts)
         e = reader.sign(reader.magnitude(384 + level(u >> 1)))
         total = 256 + sum(w * values[i - d] for w, d in zip(weights, steps, strict=True))
         values[i] = e + clip(total >> 9, least, most)

@@ -28,7 +28,7 @@ _PREDICTORS = np.array(
     + [(1, 0, y, x) for y, x in _CROSS]
     + [(0, 2, 0, 0), (1, 1, 0, 0), (2, 0, 0, 0), (3, 0, 0, 0), (4, 0, 0, 0)]
 )
-_WITNESSES = np.array(
+_CONTEXTS = np.array(
     [
         (0, 0, 0, 1),
         (0, 0, 1, 0),
@@ -84,23 +84,23 @@ def _code_integers(
     sizes: np.ndarray,
     margin: int,
     predictors: _Sum,
-    witnesses: _Sum,
+    contexts: _Sum,
     block: int,
     least: int,
     most: int,
 ) -> None:
     """No far step is shorter than `block`."""
-    (p1, p2, p3), (w1, w2, w3), state = predictors.near, witnesses.near, load(coder)
+    (p1, p2, p3), (w1, w2, w3), state = predictors.near, contexts.near, load(coder)
     v1 = v2 = v3 = s1 = s2 = s3 = as_int(0)  # the last three values and sizes
     for start in range(margin, len(values), block):
         count = min(block, len(values) - start)
         _add_far(predictors, values, start, count)
-        _add_far(witnesses, sizes, start, count)
+        _add_far(contexts, sizes, start, count)
         row, row_sizes = values[start:], sizes[start:]
         for i in range(count):
             total = predictors.totals[i] + (1 << _WEIGHT_BITS - 1) + p3 * v3 + p2 * v2 + p1 * v1
             guess = min(max(total >> _WEIGHT_BITS, least), most)
-            usual = witnesses.totals[i] + w3 * s3 + w2 * s2 + w1 * s1
+            usual = contexts.totals[i] + w3 * s3 + w2 * s2 + w1 * s1
             context = RESIDUALS + level_of(usual << (FRACTION - _SIZE_BITS) >> 3)
             state, error = step_signed(coder, state, data, row[i] - guess, context)
             size = (5 * usual + (min(abs(error), 1 << 20) * 24 << _SIZE_BITS)) >> 6
@@ -145,19 +145,19 @@ def code_integers(stream: Stream, values: np.ndarray) -> np.ndarray:
     within = (np.abs(_PREDICTORS) < values.shape).all(1)
     within[0] = True
     steps = steps_back(_PREDICTORS[within], values.shape)
-    witnesses = steps_back(_WITNESSES, values.shape)
+    contexts = steps_back(_CONTEXTS, values.shape)
     # A volume has no volume before it, nor a picture a slice; nearer voxels stand in for them.
     for pair in (2, 3):
         if values.shape[3 - pair] == 1:
-            witnesses[2 * pair : 2 * pair + 2] = witnesses[:2]
-    margin = int(max(steps.max(), witnesses.max()))
+            contexts[2 * pair : 2 * pair + 2] = contexts[:2]
+    margin = int(max(steps.max(), contexts.max()))
     flat = np.zeros(margin + values.size, np.int32)
     weights = np.zeros(len(steps), np.int64)
     if not stream.reading:
         flat[margin:].reshape(values.shape)[...] = values
         weights = _fit(flat, margin, steps)
     weights = stream.numbers(weights, 64).clip(-(1 << 22), 1 << 22)
-    block = min([_LONGEST_BLOCK, *(int(step) for step in (*steps, *witnesses) if step > _NEAR)])
+    block = min([_LONGEST_BLOCK, *(int(step) for step in (*steps, *contexts) if step > _NEAR)])
     _code_integers(
         stream.coder,
         stream.data,
@@ -165,7 +165,7 @@ def code_integers(stream: Stream, values: np.ndarray) -> np.ndarray:
         np.zeros(len(flat), np.int32),
         margin,
         _sum_of(steps, weights),
-        _sum_of(witnesses, np.ones_like(witnesses)),
+        _sum_of(contexts, np.ones_like(contexts)),
         block,
         least,
         most,
