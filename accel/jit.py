@@ -1,7 +1,8 @@
 """How Numba kernels are declared. `import accel` does not load this, so it needs only NumPy.
 
-The cache and the `_nrt` option are private to Numba. Its public cache would cost each process
-0.3 s and 47 MB more, so `pyproject.toml` allows only versions that these were tested with.
+All use of Numba's private parts stands here: its cache, the `_nrt` option, its counts of zero bits
+and the inside of its arrays. Its public cache would cost each process 0.3 s and 47 MB more, so
+`pyproject.toml` allows only versions that these were tested with.
 """
 
 import logging
@@ -14,12 +15,15 @@ from zlib import crc32
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import caching, cgutils, event
+from numba.cpython.unsafe import numbers
 
 _log = logging.getLogger(__name__)
 
 # Numba compiles a kernel again for each literal or narrower integer that it is passed.
 as_int: Any = np.int64
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 class _CompileNotice(event.Listener):
@@ -55,8 +59,9 @@ def outer(function: Callable[..., Any], **options: Any) -> Any:
     It must allocate nothing. It counts no references, and so compiles in half the time.
     """
     # Numba checks only a kernel's own file, so it would keep old copies of the kernels it calls.
-    # The cache goes by this name.
-    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
+    # The cache goes by this name. Kernels call none outside their subpackage, such as `mri.codec`.
+    depth = max(function.__module__.count(".") - 2, 0)
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parents[depth])
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder can be written, so every run compiles
@@ -74,6 +79,17 @@ def inlined(function: Callable[..., Any], **options: Any) -> Any:
     return inner(function, forceinline=True, **options)
 
 
+def vector_address(
+    context: Any, builder: Any, kind: Any, value: Any, start: Any, vector: Any
+) -> Any:
+    """For an intrinsic: LLVM's pointer to a `vector` in an array of Numba's type `kind`."""
+    array = context.make_array(kind)(context, builder, value)
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(vector.count - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
+
+
 @cache
 def _fingerprint(folder: Path) -> str:
-    return f"{crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"
+    return f"{crc32(b''.join(path.read_bytes() for path in sorted(folder.rglob('*.py')))):08x}"

@@ -67,6 +67,11 @@ def test_no_circles(depth):
     TopologicalSorter(graph).prepare()  # raises CycleError, which names a circle
 
 
+def test_one_module_holds_the_private_parts_of_numba():
+    users = {module for module in MODULES for name in imports(module) if name.startswith("numba.")}
+    assert users == {"accel.jit"}
+
+
 def test_the_apps_hold_no_svd():
     for module in modules_in("apps"):
         for node in nodes(module):

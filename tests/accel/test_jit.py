@@ -6,10 +6,13 @@ KERNEL = "from accel.jit import outer\n{}\n@outer\ndef {}():\n    return {}\n"
 
 
 def test_a_cached_kernel_follows_a_change_to_one_that_it_calls(tmp_path):
-    (tmp_path / "caller.py").write_text(KERNEL.format("from callee import inner", "run", "inner()"))
+    caller, callee = (tmp_path / "app/codec" / name / "kernel.py" for name in ("a", "b"))
+    for path in (caller, callee):
+        path.parent.mkdir(parents=True)
+    caller.write_text(KERNEL.format("from app.codec.b.kernel import inner", "run", "inner()"))
     for value in (1, 22):
-        (tmp_path / "callee.py").write_text(KERNEL.format("", "inner", value))
-        command = [sys.executable, "-c", "import caller; print(caller.run())"]
+        callee.write_text(KERNEL.format("", "inner", value))
+        command = [sys.executable, "-c", "from app.codec.a.kernel import run; print(run())"]
         assert int(subprocess.check_output(command, cwd=tmp_path)) == value
 
 

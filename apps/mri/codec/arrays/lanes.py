@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+
+from accel.jit import vector_address
 
 LANES = 16
 Lanes = Any
@@ -43,17 +44,9 @@ def repeated(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
 
 
-def _address(context: Any, builder: Any, kind: Any, value: Any, start: Any, vector: Any) -> Any:
-    array = context.make_array(kind)(context, builder, value)
-    if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(vector.count - 1))):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
-
-
 def read(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Any) -> Any:
     """LLVM's load of a `vector` from an array of Numba's type `kind`."""
-    place = _address(context, builder, kind, array, start, vector)
+    place = vector_address(context, builder, kind, array, start, vector)
     return builder.load(place, align=kind.dtype.bitwidth // 8)
 
 
@@ -86,7 +79,7 @@ def _binary(function: Any, build: Callable[..., Any]) -> None:
 
 def magnitude(builder: Any, a: Any) -> Any:
     kind, name = ir.FunctionType(FLOATS, [FLOATS]), f"llvm.fabs.v{LANES}f32"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [a])
 
 
 def larger(a: Lanes, b: Lanes) -> Lanes:
@@ -153,7 +146,7 @@ def store(_: Any, array: Any, start: Any, values: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = FLOATS if array.dtype == types.float32 else INTEGERS
-        target = _address(context, builder, array, arguments[0], arguments[1], vector)
+        target = vector_address(context, builder, array, arguments[0], arguments[1], vector)
         builder.store(builder.fptosi(arguments[2], vector), target, align=4)
 
     return types.void(array, types.intp, VECTOR), build

@@ -13,9 +13,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
-from accel.jit import as_int, inlined, inner, outer
+from accel.jit import as_int, inlined, inner, leading_zeros, outer
 
 TOKENS = 64  # 0 to 7 stand for themselves; then two for each octave, up to 2**31
 PRECISION = 20  # bits of a probability
@@ -54,12 +53,11 @@ _CODER = np.dtype(
 Coder = Any  # a record of _CODER
 # Its first four fields. Busy loops `load` them, pass them along in registers, and `store` them.
 State = tuple[int, int, int, int]
-_leading_zeros: Any = numbers.leading_zeros
 
 
 @inlined
 def _bit_length(value: int) -> int:
-    return 64 - _leading_zeros(as_int(value))
+    return 64 - leading_zeros(as_int(value))
 
 
 @inlined

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe import numbers
 
-from accel.jit import as_int, inlined, inner, outer
+from accel.jit import as_int, inlined, inner, outer, trailing_zeros
 from mri.codec.arrays.lanes import LANES, aligned_zeros, intrinsic, load, positives, read, repeated
 
 LEVELS = 84  # level l expects errors of about 2 ** ((l - UNIT_LEVEL) / 4)
@@ -54,7 +53,6 @@ _TABLES = np.dtype(
 )
 Tables = Any  # a record of _TABLES
 Cursor = tuple[int, ...]  # whether it reads, its place in the words, and the states, the next first
-_trailing_zeros: Any = numbers.trailing_zeros
 
 
 @intrinsic
@@ -167,12 +165,12 @@ def _code_lanes(
 ) -> None:
     left = doubtful
     while left:
-        lane, left = np.uint64(_trailing_zeros(left)), left & left - 1
+        lane, left = np.uint64(trailing_zeros(left)), left & left - 1
         flag = as_int(tables.values[lane] == background)
         cursor, flag = _step_flag(tables, cursor, words, flag, as_int(tables.odds[lane]))
         live ^= flag << as_int(lane)
     while live:
-        lane, live = np.uint64(_trailing_zeros(live)), live & live - 1
+        lane, live = np.uint64(trailing_zeros(live)), live & live - 1
         kind = doubtful >> as_int(lane) & 1
         cursor, tables.values[lane] = _step_value(tables, cursor, words, lane, kind)
     _pause(tables, cursor)
