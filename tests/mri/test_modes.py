@@ -199,11 +199,12 @@ def test_lossy_keeps_a_weak_activation(tmp_path):
     assert sizes[1] == pytest.approx(sizes[0], rel=0.03)
 
 
-def test_lossy_keeps_a_mask_exactly(tmp_path):
-    values = phantoms.volume(phantoms.FINE) * phantoms.head_mask(phantoms.FINE)
-    values[60, 20, 6:14] = 1
+@pytest.mark.parametrize("shape", [phantoms.FINE, VOLUME.shape], ids=["fine", "coarse"])
+def test_lossy_keeps_a_mask_exactly(tmp_path, shape):
+    values = phantoms.volume(shape) * phantoms.head_mask(shape)
+    values[shape[0] // 2, 20, 6:14] = 1
     report, before, after = restore(tmp_path, values, "sub-01_T1w.nii", voxel=1, lossy=True)
-    assert not report.lossless
+    assert report.lossless == (shape != phantoms.FINE)  # only air shows a coarse volume's noise
     assert np.array_equal(after == 0, before == 0)
 
 

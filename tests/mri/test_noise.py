@@ -15,8 +15,10 @@ def measure(values):
 @pytest.mark.parametrize("noise", [2.0, 12.0, 60.0])
 def test_a_volume_gives_the_noise_that_was_added(noise):
     clean = np.linspace(600, 900, 48)[:, None, None] * phantoms.head_mask((48, 48, 48))
+    found = measure(phantoms.acquire(clean, noise))
+    assert found.level == pytest.approx(noise, rel=0.05)
     # The mask's hard edge reaches a sixth of the sample, and can only add.
-    assert 0.97 < measure(phantoms.acquire(clean, noise)).spatial / noise < 1.25
+    assert 0.97 < found.spatial / noise < 1.25
 
 
 def test_tissue_is_the_head():

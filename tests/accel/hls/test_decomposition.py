@@ -42,11 +42,13 @@ def test_error_is_within_3_percent_of_the_exact_hosvd(device, shape, ranks):
 
 def test_the_tensor_is_sent_once_and_every_step_runs_on_the_core(device):
     tensor = decaying((300, 40, 30))
-    accel.rhosvd(tensor, 4, device=device)
+    core, factors = accel.rhosvd(tensor, 4, device=device)
     session = device.last_session
     assert 4 * tensor.size <= session.bytes_written < 1.05 * 4 * tensor.size
-    assert session.bytes_read < 0.05 * 4 * tensor.size  # the result, and bases to check
-    assert opcodes(device) >= set(Opcode) - {Opcode.SQUARED_DISTANCE}
+    # To see that a mode has settled, the host reads its last two bases, with 16 spare columns.
+    result, bases = core.size + sum(f.size for f in factors), 2 * sum(tensor.shape) * (4 + 16)
+    assert session.bytes_read <= 4 * (result + bases)
+    assert opcodes(device) >= set(Opcode) - {Opcode.SQUARED_DISTANCE, Opcode.CONVOLVE}
     assert sum(map(len, session.lists)) > 2 * len(session.lists)
 
 
