@@ -51,12 +51,16 @@ CLUSTER = (
     "    sys.argv[1:] and subprocess.check_call([*sys.argv[1:], cluster.scheduler_address])"
 )
 
+# Outputs that later cases read. A command would skip its work if it found them there.
+KEPT = ("a.tkr", "lossy.tkr", "ranks.tkr", "archived", "packed")
+
 A_KERNEL = "Those imports and one cached Numba kernel"
 IMPORTING = "Importing NumPy, OpenCV, PyAV and nibabel"
 MOG2_SCRIPT = "An OpenCV MOG2 script"
 MOG2_APPLY = "MOG2's apply on each frame"
 GZIP = "nibabel, .nii to .nii.gz"
 GUNZIP = "nibabel, .nii.gz to .nii"
+TAR = "Packing the DICOM files by tar and zstd -9"
 GRAM = "A Gram HOSVD in NumPy"
 FDATA = "nibabel's get_fdata of the .nii.gz"
 IDLE_CLUSTER = "Starting a Dask cluster of two workers"
@@ -70,6 +74,11 @@ PEERS: dict[str, Command] = {
     GZIP: python("import nibabel as n; n.load('scan.nii').to_filename('out/a.nii.gz')"),
     GUNZIP: python("import nibabel as n; n.load('scan.nii.gz').to_filename('out/a.nii')"),
     FDATA: python("import nibabel as n; n.load('scan.nii.gz').get_fdata()"),
+    TAR: python(
+        "import tarfile, zstandard as z\n"
+        "with z.open('out/a.tar.zst', 'wb', z.ZstdCompressor(9)) as file:\n"
+        "    with tarfile.open(fileobj=file, mode='w|') as tar: tar.add('dicom')"
+    ),
     IDLE_CLUSTER: python(CLUSTER),
     GRAM: python(
         f"import sys; sys.path.append({str(HERE)!r}); import references; {TENSOR}"
@@ -79,7 +88,7 @@ PEERS: dict[str, Command] = {
 FIRST_RUNS = (
     "bgsub clip.mp4",
     "mri-compress scan.nii",
-    "mri-compress scan.nii --lossless",
+    "mri-compress scan.nii --lossy",
     "mri-compress scan.nii --psnr 40 --max-error 50",
     "mri-compress scan.nii --ranks 64,64,17",
 )
@@ -119,12 +128,16 @@ def video_cases() -> Iterator[Case]:
         "clip.mp4 --masks video",
         "clip.mp4 --masks none --min-area 50 --hold inf --roi roi.png",
         "clip.mp4 --overlay out/overlay.mp4",
+        "clip.mp4 --masks none --clips",
+        "clip.mp4 --line 160,0,160,999 --zone 0,0,160,999 --region 0,20,999,999 --ignore 0,0,40,40",
+        "clip.mp4 --detail fine",
         "clip.mp4 --save-model m --save-background empty.png",
         "clip.mp4 --load-model m --start 0.1 --end 9:00 --skip-damage",
         "clip.mp4 --background empty.png --sensitivity 2",
         "clip.mp4 --initial-frames 30 --ranks 8,8,3 --forgetting 0.9 --median 7",
         "stills --fps 10",
         "clips",
+        "clips --continue --clips",
     ):
         yield shell(f"bgsub {arguments}", MOG2_SCRIPT)
     yield shell("bgsub clip.mp4 --features learned", MOG2_SCRIPT, needs="import torch, safetensors")
@@ -137,22 +150,27 @@ def scan_cases() -> Iterator[Case]:
     for arguments in (
         "scan.nii -o a.tkr",
         "scan.nii.gz",
-        "scan.nii --lossless -o exact.tkr",
+        "scan.nii --lossy -o lossy.tkr",
         "scan.nii --psnr 40",
         "scan.nii --ratio 20",
         "scan.nii --max-error 10",
         "scan.nii --psnr 40 --max-error 50",
         "scan.nii --ranks 64,64,17 -o ranks.tkr",
         "study --dry-run",
-        "study",
+        "study -o archived",
+        "study --lossy",
     ):
         yield shell(f"mri-compress {arguments}", GZIP)
     yield call("mri.compress('scan.nii', 'out/b.tkr', overwrite=True)", "import mri", GZIP)
     for line in (
         "mri-decompress a.tkr",
         "mri-decompress a.tkr -o out/r.nii.gz",
-        "mri-decompress exact.tkr -o out/exact.nii",
+        "mri-decompress a.tkr -o -",
+        "mri-decompress lossy.tkr",
         "mri-decompress ranks.tkr",
+        "mri-decompress archived -o out/r",
+        "mri-inspect archived",
+        "mri-inspect archived --against study",
         "mri-inspect a.tkr",
         "mri-inspect a.tkr --against scan.nii --figure out/planes.png",
     ):
@@ -164,6 +182,14 @@ def scan_cases() -> Iterator[Case]:
     ):
         yield call(code, "import mri", GUNZIP)
     yield call("mri.load('a.tkr').get_fdata()", "import mri", FDATA)
+    yield call("nibabel.load('a.tkr').get_fdata()", "import mri, nibabel; mri.register()", FDATA)
+    code = (
+        "zarr.create_array('out/z', data=voxels, serializer={'name': 'rhosvd'}, compressors=None)"
+    )
+    setup = "import nibabel, zarr; voxels = nibabel.load('scan.nii').dataobj.get_unscaled()"
+    yield call(code, setup, GZIP, needs="import zarr")
+    yield shell("mri-compress dicom -o packed", TAR)
+    yield shell("mri-decompress packed -o out/r", TAR)
 
 
 def tensor_cases() -> Iterator[Case]:

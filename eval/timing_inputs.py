@@ -10,6 +10,7 @@ import nibabel
 import numpy as np
 import tensors
 from bgsub_speed import generated
+from pydicom import Dataset, FileMetaDataset, uid
 
 # A clip's width, height and frames; the volumes of a 128x96x24 series; a tensor's shape.
 SIZES = {
@@ -41,15 +42,29 @@ def write_scan(folder: Path, volumes: int) -> None:
         nibabel.Nifti1Image(series, source.affine).to_filename(folder / name)
 
 
+def write_dicom(folder: Path, series: np.ndarray) -> None:
+    """An enhanced file for each volume."""
+    folder.mkdir()
+    series_uid = uid.generate_uid()
+    for number, volume in enumerate(series.T, 1):
+        data = Dataset()
+        data.SOPClassUID, data.SeriesInstanceUID = uid.EnhancedMRImageStorage, series_uid
+        data.InstanceNumber, data.file_meta = number, FileMetaDataset()
+        data.set_pixel_data(np.ascontiguousarray(volume), "MONOCHROME2", 16)
+        data.save_as(folder / f"IM{number}", enforce_file_format=True)
+
+
 def main() -> None:
     (clip, volumes, shape), folder = SIZES[sys.argv[1]], Path(sys.argv[2])
     write_video(folder, *clip)
     write_scan(folder, volumes)
     np.save(folder / "x.npy", tensors.decaying(shape))
-    for index in range(2):  # last, so that it marks the inputs as whole
+    for index in range(2):
         for name, place in (("clip.mp4", "clips"), ("scan.nii", "study")):
             (folder / place).mkdir(exist_ok=True)
             shutil.copyfile(folder / name, folder / place / f"{index}{name}")
+    series = np.asarray(nibabel.Nifti1Image.from_filename(folder / "scan.nii").dataobj)
+    write_dicom(folder / "dicom", series)  # last, so that it marks the inputs as whole
 
 
 if __name__ == "__main__":

@@ -8,18 +8,20 @@ that this environment lacks say so; run the script again in one that has it.
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from processes import Cost, run
 from reporting import write_table
-from timing_cases import FIRST_RUNS, HERE, KERNEL, PEERS, SIZES, Command, cases, shell
+from timing_cases import FIRST_RUNS, HERE, KEPT, KERNEL, PEERS, SIZES, Command, cases, shell
 
 
 @cache
@@ -32,7 +34,10 @@ def can_run(needs: str) -> bool:
 
 def timed(command: Command, folder: Path, repeats: int, env: dict[str, str] | None = None) -> Cost:
     costs = []
+    kept = [folder / name for name in KEPT if ("-o", name) in pairwise(command)]
     for _ in range(repeats):
+        for path in filter(Path.exists, kept):
+            (shutil.rmtree if path.is_dir() else os.remove)(path)
         with tempfile.TemporaryDirectory() as scratch:
             (folder / "out").unlink(missing_ok=True)
             (folder / "out").symlink_to(scratch)
@@ -42,7 +47,7 @@ def timed(command: Command, folder: Path, repeats: int, env: dict[str, str] | No
 
 def prepared(out: Path, size: str) -> Path:
     folder = out / "timing_inputs" / size
-    if not (folder / "study/1scan.nii").exists():
+    if not (folder / "dicom").exists():
         run([sys.executable, HERE / "timing_inputs.py", size, folder])
     if not (folder / "floor.py").exists():
         (folder / "floor.py").write_text(KERNEL)
