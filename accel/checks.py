@@ -23,14 +23,16 @@ def checked_ranks(
     ranks: int | Iterable[int | None], shape: Sequence[int]
 ) -> tuple[int | None, ...]:
     """One rank for each axis, or None to keep it; a single number stands for all of them."""
-    listed: list[Any] = list(ranks) if np.iterable(ranks) else [np.asarray(ranks)[()]] * len(shape)
+    plain: Any = ranks.tolist() if hasattr(ranks, "tolist") else ranks  # as of a torch tensor
+    is_list = np.iterable(plain) and not isinstance(plain, str)
+    listed: list[Any] = list(plain) if is_list else [plain] * len(shape)
     if len(listed) != len(shape):
         raise ValueError(f"{len(listed)} ranks for a tensor with {len(shape)} axes; give one each")
     for axis, (rank, length) in enumerate(zip(listed, shape, strict=True)):
         if rank is None:
             continue
         if not is_count(rank):
-            raise ValueError(f"the rank of axis {axis} must be a whole number from 1, not {rank}")
+            raise ValueError(f"the rank of axis {axis} must be a whole number from 1, not {rank!r}")
         if rank > length:
             raise ValueError(
                 f"rank {rank} is larger than axis {axis}, which has length {length}; "

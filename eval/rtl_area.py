@@ -91,7 +91,7 @@ class Pins(Component):
 
 
 def route_ecp5(folder: Path, seed: int) -> dict[str, Any]:
-    """nextpnr's report on the small core in an LFE5U-25F of the slowest speed grade."""
+    """nextpnr's report on the small core in an LFE5U-45F of the slowest speed grade."""
     verilog = write_verilog(SMALL, 0, folder)
     (folder / "pins.il").write_text(convert(Pins(core_signature(SMALL).create()), "pins"))
     run_yosys(
@@ -100,7 +100,7 @@ def route_ecp5(folder: Path, seed: int) -> dict[str, Any]:
         folder,
     )
     options = (
-        f"--25k --package CABGA381 --speed 6 --freq {ECP5_MHZ} --timing-allow-fail --seed {seed} "
+        f"--45k --package CABGA381 --speed 6 --freq {ECP5_MHZ} --timing-allow-fail --seed {seed} "
         # By default the placer leaves the multipliers' registers far from them.
         "--placer-heap-timingweight 30 --placer-heap-critexp 4 "
         "--json pins.json --report report.json --quiet"

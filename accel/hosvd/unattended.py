@@ -20,17 +20,23 @@ from accel.linalg import widened
 _STEPS_TIMES_DIRECTIONS, _FEWEST_STEPS, _MOST_STEPS = 320, 5, 16
 _NOISE_SHARE = 0.04  # of the loss, which adds 2% to the error at most
 _FLOOR_ROUNDOFFS = 4  # no route has a much smaller error than this
-_START_PEAK = 1 << 14
 
 
 def decompose(
     engine: Replayer, tensor: Any, ranks: Ranks, order: Sequence[int], rng: np.random.Generator
 ) -> tuple[Array, dict[int, Array], float] | None:
     """The core, factors and error; None if the plan does not fit, or rounding spoilt its result."""
-    modes = {mode: rank for mode in order if (rank := ranks[mode])}
+    shape = tensor.shape
+    wanted = [(mode, rank) for mode in order if (rank := ranks[mode])]
+    # A short mode that keeps most of its length loses little, so its turn hardly sways the error.
+    # It goes first, as it makes the long modes' passes cheaper.
+    modes = dict(
+        sorted(wanted, key=lambda pair: not 2 * shape[pair[0]] < min(4 * pair[1], max(shape)))
+    )
+    sizes = [shape[mode] * rank for mode, rank in modes.items()]
+    draws = rng.integers(-(1 << 15), 1 << 15, max(sizes, default=0), np.int16)
     starts = [
-        rng.integers(-_START_PEAK, _START_PEAK, (tensor.shape[mode], rank), np.int16)
-        for mode, rank in modes.items()
+        draws[:size].reshape(-1, rank) for size, rank in zip(sizes, modes.values(), strict=True)
     ]
     results = engine.replay(_plan, [tensor, *starts], *modes) if modes else None
     if results is None:

@@ -65,7 +65,7 @@ class Trace(NamedTuple):
 class Recording(NamedTuple):
     commands: NDArray[np.void]
     sizes: list[int]  # of the buffers, in bytes
-    tensors: list[Recorded]  # the inputs first, and each of the rest after its operands
+    inputs: list[Recorded]
     results: list[Recorded | Trace | None]
 
 
@@ -97,7 +97,7 @@ def record(
             _finish(tensor)
     sizes = _lay_out(list(tensors), last_use, geometry)
     commands = [_addressed(tensor) for tensor in tensors if tensor.command]
-    return Recording(assembled(commands), sizes, list(tensors), results)
+    return Recording(assembled(commands), sizes, inputs, results)
 
 
 def _add_after_its_operands(tensor: Recorded, known: dict[Recorded, None]) -> None:

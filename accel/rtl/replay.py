@@ -16,15 +16,17 @@ from accel.rtl.scaling import fill_range
 
 _FURTHEST_EXPONENT = 64  # of an input; past it, float32 might not hold a result
 
+Scales = dict[Recorded, tuple[int, float]]  # each tensor's exponent and noise
+
 
 def replay(
     session: Session, recording: Recording, arrays: Sequence[NDArray[Any]]
 ) -> list[Rounded | None] | None:
     """None, before any start, if an array is all zero, not finite, or very large or small."""
-    scales: dict[Recorded, tuple[int, float]] = {}  # each tensor's exponent and noise
+    scales: Scales = {}
     inputs = session.allocate(recording.sizes[:1], np.uint8)
     with session.editing(inputs) as memory:
-        for tensor, array in zip(recording.tensors, arrays, strict=False):
+        for tensor, array in zip(recording.inputs, arrays, strict=True):
             stored, length = _integers(memory, tensor), tensor.shape[tensor.axes[-1]]
             stored[..., length:] = 0
             scale = fill_range(array.transpose(tensor.axes), stored[..., :length])
@@ -34,34 +36,34 @@ def replay(
     results, scratch = (session.empty((size,), np.uint8) for size in recording.sizes[1:])
     session.execute(located(recording.commands, inputs.address, results.address, scratch.address))
     memory = session.fetch(results)
-    for tensor in recording.tensors[len(arrays) :]:
-        shift = 0 if tensor.note is None else int(memory[tensor.note])
-        scales[tensor] = _scale(tensor, shift, scales)
     return [result and _rounded(memory, result, scales) for result in recording.results]
 
 
-def _scale(
-    tensor: Recorded, shift: int, scales: dict[Recorded, tuple[int, float]]
-) -> tuple[int, float]:
-    exponent, inherited = tensor.exponent + shift, 0.0
-    if tensor.kind is not Kind.BASIS:
-        exponent += sum(scales[operand][0] for operand in tensor.operands)
-    source = tensor.operands[0]
-    if tensor.kind is Kind.PRODUCT or source.kind is Kind.GRAM:
-        inherited = scales[source][1]  # which a projection does not lessen; see `Product`
-    return exponent, inherited + math.ldexp(math.prod(tensor.shape) / 12, 2 * exponent)
+def _scale(memory: NDArray[np.uint8], tensor: Recorded, scales: Scales) -> tuple[int, float]:
+    if tensor not in scales:
+        exponent, inherited = tensor.exponent, 0.0
+        if tensor.note is not None:
+            exponent += memory.item(tensor.note)
+        if tensor.kind is not Kind.BASIS:
+            (left, noise), (right, _) = (_scale(memory, each, scales) for each in tensor.operands)
+            exponent += left + right
+            if tensor.kind is Kind.PRODUCT or tensor.operands[0].kind is Kind.GRAM:
+                inherited = noise  # which a projection does not lessen; see `Product`
+        scales[tensor] = (
+            exponent,
+            inherited + math.ldexp(math.prod(tensor.shape) / 12, 2 * exponent),
+        )
+    return scales[tensor]
 
 
 def _integers(memory: NDArray[np.uint8], tensor: Recorded) -> NDArray[Any]:
     return np.ndarray(tensor.stored, tensor.dtype, memory.data, tensor.offset)
 
 
-def _rounded(
-    memory: NDArray[np.uint8], result: Recorded | Trace, scales: dict[Recorded, tuple[int, float]]
-) -> Rounded:
+def _rounded(memory: NDArray[np.uint8], result: Recorded | Trace, scales: Scales) -> Rounded:
     """The plan's tensors come as float32, and what is small beside them as float64."""
     tensor = result.matrix if isinstance(result, Trace) else result
-    exponent, noise = scales[tensor]
+    exponent, noise = _scale(memory, tensor, scales)
     integers = _integers(memory, tensor)
     if isinstance(result, Trace):
         integers = integers.diagonal()
@@ -70,8 +72,7 @@ def _rounded(
     elif tensor.kind is Kind.IMAGE and integers.ndim == 3:
         integers = integers[..., 0] + integers[..., 1]
     dtype = np.float32 if tensor.kind is Kind.PRODUCT else np.float64
-    values = integers[..., : tensor.shape[tensor.axes[-1]]].astype(dtype)
-    values *= dtype(2.0**exponent)
+    values = np.multiply(integers[..., : tensor.shape[tensor.axes[-1]]], 2.0**exponent, dtype=dtype)
     if isinstance(result, Trace):
         return Rounded(values.sum(keepdims=True), 0.0)
     return Rounded(values.transpose([tensor.axes.index(m) for m in range(values.ndim)]), noise)

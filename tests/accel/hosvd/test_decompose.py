@@ -415,3 +415,10 @@ loaded = {name.split(".")[0] for name in set(sys.modules) - before}
 print(*loaded - sys.stdlib_module_names - {"numpy"})
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["accel"]
+
+
+def test_ranks_may_be_an_array_but_not_a_word():
+    tensor = np.random.default_rng(0).random((4, 5, 6))
+    assert accel.rhosvd(tensor, np.array([2, 3, 4])).ranks == (2, 3, 4)
+    with pytest.raises(ValueError, match="whole number from 1, not 'same'"):
+        accel.rhosvd(tensor, "same")
