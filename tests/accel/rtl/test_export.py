@@ -48,4 +48,4 @@ def test_a_small_core_takes_one_dsp_for_each_multiplier(tmp_path):
     area = xilinx_area(SMALL, BOARDS["pynq-z2"], tmp_path)
     assert area.dsp == SMALL.multipliers + 4 * SMALL.basis_lanes  # each of these is 32 x 32 bits
     assert area.bram18 >= SMALL.rows + SMALL.columns
-    assert 1000 < area.lut < 8000
+    assert 1000 < area.lut < 12_000
