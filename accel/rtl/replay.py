@@ -36,7 +36,7 @@ def replay(
     results, scratch = (session.empty((size,), np.uint8) for size in recording.sizes[1:])
     session.execute(located(recording.commands, inputs.address, results.address, scratch.address))
     memory = session.fetch(results)
-    return [result and _rounded(memory, result, scales) for result in recording.results]
+    return [_rounded(memory, each, scales) if each else None for each in recording.results]
 
 
 def _scale(memory: NDArray[np.uint8], tensor: Recorded, scales: Scales) -> tuple[int, float]:

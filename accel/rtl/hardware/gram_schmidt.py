@@ -112,7 +112,7 @@ class GramSchmidt(Component):
         group, group_address = Signal.like(last_group), Signal.like(address)
         final = register(m, Mux(alone, pivot, job.vectors))
 
-        def begin(kind: Pass, *, later: bool = False) -> None:
+        def begin(kind: Pass | int, *, later: bool = False) -> None:
             m.d.sync += [order.kind.eq(kind), alone.eq(not later), passing.eq(1)]
             m.d.sync += [group.eq(0), group_address.eq(pivot_address)]
 

@@ -49,11 +49,13 @@ class _Reader:
         return "value" in options
 
     def read_conv(self, node: Any, options: dict[str, Any]) -> bool:
+        if not {name for name in node.input[1:] if name} <= set(self._constants):
+            return False
         weights, *bias = (self._constants[name] for name in node.input[1:] if name)
         window = _window(options | {"kernel_shape": weights.shape[2:]})
         if window is None or options.get("group", 1) != 1:
             return False
-        layer = Layer(self._sources(node, 1), weights.transpose(2, 3, 1, 0), *bias)
+        layer = Layer(self._sources(node, 1), weights.transpose(2, 3, 1, 0), (*bias, None)[0])
         return self._add(node, layer._replace(stride=window[1], padding=window[2]))
 
     def read_relu(self, node: Any, options: dict[str, Any]) -> bool:
@@ -78,10 +80,10 @@ class _Reader:
         return self._add(node, Layer((first, second), self._copy(first).weights.repeat(2, 0)))
 
     def read_resize(self, node: Any, options: dict[str, Any]) -> bool:
-        scales = self._constants.get(node.input[2], ()) if len(node.input) > 2 else ()
-        zoom = int(scales[-1]) if len(scales) else 0
+        scales = list(self._constants.get(node.input[2], [])) if len(node.input) > 2 else []
+        zoom = int(scales[-1]) if scales else 0
         kind = [options.get(n) for n in ("mode", "coordinate_transformation_mode", "nearest_mode")]
-        if list(scales) != [1, 1, zoom, zoom] or kind != [b"nearest", b"asymmetric", b"floor"]:
+        if scales != [1, 1, zoom, zoom] or kind != [b"nearest", b"asymmetric", b"floor"]:
             return False
         layer = self._copy(*self._sources(node, 1))
         return self._add(node, layer._replace(weights=np.tile(layer.weights, zoom**2), zoom=zoom))
@@ -137,4 +139,4 @@ def _window(options: dict[str, Any]) -> tuple[int, int, int] | None:
     sides, strides, pads, dilations = (set(options.get(*pair)) for pair in usual.items())
     is_plain = options.get("auto_pad", b"NOTSET") == b"NOTSET" and not options.get("ceil_mode")
     is_square = len(options["kernel_shape"]) == 2 and len(sides) == len(strides) == len(pads) == 1
-    return (*sides, *strides, *pads) if is_plain and is_square and dilations == {1} else None  # type: ignore[return-value]
+    return (*sides, *strides, *pads) if is_plain and is_square and dilations == {1} else None
