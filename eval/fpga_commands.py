@@ -61,7 +61,8 @@ def score_clip(clip: Path, device: str, folder: Path) -> dict[str, Any]:
     both = either = 0
     for path in (folder / "cpu").glob("bin*.png"):
         one, other = (
-            cv2.imread(str(folder / name / path.name), 0) > 127 for name in ("cpu", device)
+            np.asarray(cv2.imread(str(folder / name / path.name), 0)) > 127
+            for name in ("cpu", device)
         )
         both, either = both + 2 * (one & other).sum(), either + one.sum() + other.sum()
     return row | {"agreement": both / either, "passes": both >= LEAST_AGREEMENT * either}

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from fpga_paper import PAPER_RANKS, PAPER_SHAPE, paper_crop
@@ -24,7 +24,7 @@ from rtl_modelled import ModelledDesign
 from tensors import decaying
 
 import accel
-from accel.engines.protocol import Recorder
+from accel.engines.protocol import Recorder, Replayer
 from accel.fpga.boards import BOARDS, SIMULATED_BOARD
 from accel.fpga.device import FpgaDevice
 from accel.fpga.layout import REGISTERS, Control
@@ -103,7 +103,9 @@ def reconstruct(tucker: accel.Tucker, device: FpgaDevice) -> NDArray[Any]:
     """On the core, as the paper does. The scan is in Fortran order, and so is its core."""
     with device.engine(np.float32) as engine:
         arrays = [tucker.core.T, *(factor.T for factor in tucker.factors[::-1])]
-        return engine.replay(_expansion, arrays)[0].values.T
+        results = cast(Replayer, engine).replay(_expansion, arrays)
+    assert results is not None
+    return results[0].values.T
 
 
 def stage_row(work: Callable[[], object], device: FpgaDevice, probe: Probe) -> Row:
@@ -154,6 +156,7 @@ def network(options: argparse.Namespace) -> None:
     """A whole frame at once, which is the most that `bgsub` can ask for."""
     device, model = open_simulated(DESIGN, BOARDS[options.board]), options.model.read_bytes()
     run, probe, layers = device.network(model, LIMIT), Probe(device), read_graph(model).layers
+    assert run is not None
     rows = []
     for frame, size in MODEL_SIZES.items():
         planes = np.zeros((layers[0].weights.shape[2], *size), np.float32)
