@@ -61,7 +61,7 @@ test-browser: .venv/.browser
 	touch $@
 
 .venv/.torch: .venv/.test
-	.venv/bin/pip install -q -c constraints.txt -e ".[learned,torch]"
+	.venv/bin/pip install -q -c constraints.txt -e ".[train]"
 	touch $@
 
 .venv/.browser: .venv/.test

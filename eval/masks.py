@@ -6,8 +6,13 @@ Each DATA is a clip or a tree of clips. A clip is a folder with `input/` or `inp
 `groundtruth/gt000001.png` onwards and, if only some frames count, `temporalROI.txt`. Its data set
 is the folder that holds it. F is taken over all of a clip's frames, then averaged over clips.
 
+The shipped network has seen the clips that it was trained on. For those, give the same DATA as to
+`eval/train_masks.py`, and its --folds: each clip is then scored by weights that never saw it, and
+left out if there are none.
+
 bgsub    the command's default: a file is scouted first
 causal   Subtractor.apply, which sees only the past
+fps10    bgsub --fps 10
 rank0    bgsub with the subspace switched off
 learned  bgsub --features learned
 paper    the paper's plain whole-frame method
@@ -28,12 +33,15 @@ import cv2
 import numpy as np
 from plain_tensor import INITIAL_FRAMES, PlainTensor
 from reporting import new_figure, write_table
+from video import labels as folds
+from video.labels import IGNORED, find_clips, footage_of, labels_of, read_label
 
+from bgsub.model import network
 from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, Settings
 from bgsub.sources import open_source
+from bgsub.sources.timing import Timing
 from bgsub.subtractor import Subtractor
 
-IGNORED = (85, 170)  # outside the region of interest; unknown
 NO_SUBSPACE = (*Settings().ranks[:2], 0)
 
 
@@ -64,12 +72,9 @@ def count(mask: np.ndarray, truth: np.ndarray) -> Counts:
 
 def score(clip: Path, masks: Iterable[np.ndarray]) -> Counts:
     """Sum over the clip's labelled frames, which `masks` must all reach."""
-    labels = {int(path.stem[2:]): path for path in (clip / "groundtruth").glob("gt*.png")}
-    if (span := clip / "temporalROI.txt").exists():
-        first, last = map(int, span.read_text().split())
-        labels = {number: path for number, path in labels.items() if first <= number <= last}
+    labels = labels_of(clip)
     counts = [
-        count(mask, _read(labels[number], cv2.IMREAD_GRAYSCALE))
+        count(mask, read_label(labels[number]))
         for number, mask in enumerate(masks, 1)
         if number in labels
     ]
@@ -78,27 +83,21 @@ def score(clip: Path, masks: Iterable[np.ndarray]) -> Counts:
     return Counts(*map(sum, zip(*counts, strict=True)))
 
 
-def _read(path: Path, flags: int) -> np.ndarray:
-    if (image := cv2.imread(str(path), flags)) is None:
-        raise SystemExit(f"{path} is not an image")
-    return image
-
-
 def frames_of(footage: Path) -> Iterator[np.ndarray]:
     """Frames as a user of OpenCV reads them."""
     if footage.is_dir():
         for path in sorted(footage.iterdir()):
-            if cv2.haveImageReader(str(path)):
-                yield _read(path, cv2.IMREAD_ANYCOLOR)
+            if (image := cv2.imread(str(path), cv2.IMREAD_ANYCOLOR)) is not None:
+                yield image
         return
     capture = cv2.VideoCapture(str(footage))
     while (grabbed := capture.read())[0]:
         yield grabbed[1]
 
 
-def scouted(footage: Path, **settings: Any) -> Iterator[np.ndarray]:
-    with closing(open_source(footage)) as source:
-        model = Subtractor(source.fps, **settings)
+def scouted(footage: Path, fps: float | None = None, **settings: Any) -> Iterator[np.ndarray]:
+    with closing(open_source(footage, Timing(fps=fps))) as source:
+        model = Subtractor(fps=source.fps, **settings)
         model.scout((f.seconds, f.planes) for f in source.scout(SCOUT_FRAMES, SCOUT_SECONDS))
         for frame in source.frames():
             yield model.apply_planes(frame.planes, frame.seconds)
@@ -106,7 +105,7 @@ def scouted(footage: Path, **settings: Any) -> Iterator[np.ndarray]:
 
 def causal(footage: Path) -> Iterator[np.ndarray]:
     with closing(open_source(footage)) as source:
-        model = Subtractor(source.fps)
+        model = Subtractor(fps=source.fps)
     return map(model.apply, frames_of(footage))
 
 
@@ -123,6 +122,7 @@ def opencv(create: Callable[[], Any], footage: Path) -> Iterator[np.ndarray]:
 METHODS: dict[str, Callable[[Path], Iterator[np.ndarray]]] = {
     "bgsub": scouted,
     "causal": causal,
+    "fps10": partial(scouted, fps=10),
     "rank0": partial(scouted, ranks=NO_SUBSPACE),
     "learned": partial(scouted, features="learned"),
     "paper": paper,
@@ -132,8 +132,7 @@ METHODS: dict[str, Callable[[Path], Iterator[np.ndarray]]] = {
 
 
 def evaluate(clip: Path, method: str) -> dict[str, Any]:
-    footage = clip / "input" if (clip / "input").is_dir() else clip / "input.mp4"
-    counts = score(clip, METHODS[method](footage))
+    counts = score(clip, METHODS[method](footage_of(clip)))
     return {
         "set": clip.parent.name,
         "clip": clip.name,
@@ -176,16 +175,19 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--methods", nargs="+", choices=METHODS, default=["bgsub", "causal", "mog2", "knn"]
     )
+    parser.add_argument("--folds", type=Path, metavar="DIR")
+    parser.add_argument("--sets", nargs="+", help="score only these")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args(arguments)
-    clips = [
-        truth.parent
-        for root in options.data
-        for truth in sorted(root.resolve().rglob("groundtruth"))
-    ]
+    clips = find_clips(options.data)
     if not clips:
         parser.error("no folder there holds a groundtruth folder")
-    rows = [evaluate(clip, method) for clip in clips for method in options.methods]
+    rows = []
+    for clip in clips:
+        if options.folds:
+            network.WEIGHTS = folds.fold_weights(options.folds, folds.fold_of(clip, clips))
+        if network.WEIGHTS.exists() and (not options.sets or clip.parent.name in options.sets):
+            rows += [evaluate(clip, method) for method in options.methods]
     write_table(rows, options.out / "masks.tsv")
     write_table(means_of(rows), options.out / "masks-means.tsv")
     plot(rows, options.methods, options.out / "masks.png")

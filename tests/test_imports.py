@@ -12,12 +12,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = {path.stem for folder in ("eval", "data") for path in (ROOT / folder).glob("*.py")}
-OURS = {"accel", "_appkit", "bgsub", "mri", "eval", "data", "tests"} | SCRIPTS
+OURS = {"accel", "_appkit", "bgsub", "mri", "rhosvd", "eval", "data", "tests"} | SCRIPTS
 ALLOWED = {
     "accel": {"accel"},
     "apps/_appkit": {"accel", "_appkit"},
     "apps/bgsub": {"accel", "_appkit", "bgsub"},
     "apps/mri": {"accel", "_appkit", "mri"},
+    "apps/rhosvd": {"accel", "_appkit", "rhosvd"},
 }
 MODULES = {
     ".".join(path.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -69,7 +70,7 @@ def test_no_circles(depth):
 
 def test_one_module_holds_the_private_parts_of_numba():
     users = {module for module in MODULES for name in imports(module) if name.startswith("numba.")}
-    assert users == {"accel.jit"}
+    assert users == {"_appkit.jit"}
 
 
 def test_the_apps_hold_no_svd():

@@ -11,9 +11,10 @@ _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 def prepare_process(*, quiet: bool) -> None:
-    log = logging.getLogger("accel")  # its notices, such as a first run's compilation
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
-    log.handlers = [logging.StreamHandler()]
+    for name in ("accel", "_appkit.jit"):  # their notices, such as a first run's compilation
+        log = logging.getLogger(name)
+        log.setLevel(logging.WARNING if quiet else logging.INFO)
+        log.handlers = [logging.StreamHandler()]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be valid text
     # Numba makes some 400,000 objects. Walking them as they load, and again at exit, would be a

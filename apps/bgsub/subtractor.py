@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,22 @@ import cv2
 import numpy as np
 
 from accel.devices import Device, open_device
-from bgsub.model import scouting, storage
+from bgsub.model import on_fpga, scouting, storage
 from bgsub.model.background import Background
-from bgsub.model.blobs import drop_small
-from bgsub.model.grid import Grid, as_image
+from bgsub.model.grid import NEUTRAL, Grid, as_image
 from bgsub.model.learned import Learned
 from bgsub.model.plate import Plate
-from bgsub.model.scene import Scene
+from bgsub.model.scene import Scene, cover_of
 from bgsub.planes import Planes
 from bgsub.settings import Settings
 
 PLATE_SECONDS = 2.0  # between renewals of the background's fine detail
+OPENCV_ARGUMENTS = {
+    "history": "hold, the seconds for which an object that has stopped stays foreground",
+    "varThreshold": "sensitivity, which finds more as it rises from 1",
+    "dist2Threshold": "sensitivity, which finds more as it rises from 1",
+    "detectShadows": "nothing: shadows are always background, and masks hold only 0 and 255",
+}
 
 
 class Subtractor:
@@ -31,77 +37,81 @@ class Subtractor:
 
     Args:
         fps: Frames a second, by which `apply` tells the time.
-        device: Where the initial factors are found; a name or the result of `accel.open_device`.
+        device: Where the initial factors are found, and where an integer FPGA core runs the network
+            too; a name or the result of `accel.open_device`.
         roi: A grey or BGR image of the frame's size. Only where it is not zero is watched.
         background: A BGR or grey picture of the empty scene, to start from.
         settings: The fields of `Settings`.
+
+    Attributes:
+        cut: Whether the last frame began a new scene.
     """
 
     def __init__(
         self,
+        *opencv: object,
         fps: float = 25,
-        *,
         device: str | Device = "cpu",
         roi: np.ndarray | None = None,
         background: np.ndarray | None = None,
         **settings: Any,
     ) -> None:
+        if opencv:
+            raise TypeError(
+                f"Subtractor takes keywords only: fps={opencv[0]} for a frame rate, or in place "
+                f"of OpenCV's history, {OPENCV_ARGUMENTS['history']}"
+            )
+        for name in OPENCV_ARGUMENTS.keys() & settings.keys():
+            raise TypeError(f"in place of OpenCV's {name}, give {OPENCV_ARGUMENTS[name]}")
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be above 0 and finite; got {fps}")
         if roi is not None and np.ndim(roi) not in (2, 3):
             raise ValueError(f"the region must be a grey or BGR image; got shape {np.shape(roi)}")
-        self.fps = fps
-        self.cut = False  # whether the last frame began a new scene
+        self.fps, self.cut = fps, False
         self.settings = Settings(**settings)
-        self._device = open_device(device)
+        opened = open_device(device)
+        self._begin = partial(
+            Scene, settings=self.settings, device=opened, network=on_fpga.network_for(opened)
+        )
         self._roi = None if roi is None else _watched(roi)
         learned = self.settings.features == "learned"
-        self._learned = Learned(self.settings, self._device) if learned else None
+        self._learned = Learned(self.settings, opened) if learned else None
         self._scene: Scene | None = None
+        self._earlier: Scene | None = None  # the scene before the last cut, which may return
+        self._grey = False  # whether the background came from a grey picture
         self._seconds: float | None = None  # of the last frame
         self._plate_age = math.inf
         if background is not None:
             planes = Planes.from_image(background)
-            self._fix_size(planes.luma, "the background picture")
-            self._scene = self._scene_of(as_image(self._grid.shrink(planes)))
+            self._fix_size(planes, "the background picture")
+            self._scene = self._scene_of(self._grid.shrink(planes))
+            self._grey = not self._scene.background.mean[1:].any()
 
-    def apply(self, frame: np.ndarray) -> np.ndarray:
-        """The 0/255 mask of a BGR or grey frame, from that frame and the ones before it."""
+    def apply(
+        self, frame: np.ndarray, fgmask: np.ndarray | None = None, learningRate: float = -1
+    ) -> np.ndarray:
+        """The 0/255 mask of a BGR or grey frame, from that frame and the ones before it.
+
+        As in OpenCV, a `learningRate` of 0 freezes the model, 1 starts it afresh from this frame,
+        and a negative one is automatic. One between is the share by which this frame moves the
+        background's mean. An `fgmask` of the frame's size is filled in.
+        """
+        if not learningRate <= 1:
+            raise ValueError(f"learningRate must be from 0 to 1, or negative; got {learningRate}")
+        if fgmask is not None and not isinstance(fgmask, np.ndarray):
+            raise TypeError(f"fgmask must be an array; for a rate, give learningRate={fgmask}")
+        planes = Planes.from_image(np.asarray(frame))
+        if learningRate == 1:
+            self._scene = self._earlier = None
         seconds = 0.0 if self._seconds is None else self._seconds + 1 / self.fps
-        return self.apply_planes(Planes.from_image(np.asarray(frame)), seconds)
+        mask = self._apply(planes, seconds, learningRate if 0 <= learningRate < 1 else None)
+        if fgmask is not None and fgmask.shape == mask.shape:
+            fgmask[:] = mask
+        return mask
 
     def apply_planes(self, planes: Planes, seconds: float) -> np.ndarray:
         """As `apply`, for a decoder's planes and timestamp."""
-        planes = planes.full_range()
-        if self._scene is None:
-            self._fix_size(planes.luma, "the first frame")
-        self._check_size(planes.luma)
-        elapsed = 0.0 if self._seconds is None else max(0.0, float(seconds - self._seconds))
-        image = as_image(self._grid.shrink(planes))
-        scene = self._scene or self._scene_of(image)
-        if self._seconds is None and len(image) < len(scene.background.mean):
-            scene = self._scene_of(scene.background.expected[:1])  # a colour start for grey frames
-        mask = scene.apply(_with_channels(image, len(scene.background.mean)), elapsed)
-        self.cut = mask is None
-        if mask is None:
-            scene, mask = scene.after_cut(image), np.zeros(self._grid.shape, np.uint8)
-        self._scene, self._seconds = scene, seconds
-        if self._learned:
-            mask = self._learned.refine(mask, scene, planes, image[0])
-
-        self._plate_age += elapsed
-        if self._plate_age >= PLATE_SECONDS:
-            self._plate.refresh(planes.luma, scene.background.expected)
-            self._plate_age = 0.0
-        if not cv2.countNonZero(mask):
-            return np.zeros(self._grid.source, np.uint8)
-        behind = scene.in_frame(scene.background.expected[0])
-        mask = self._grid.enlarge_mask(mask, behind, image[0], planes.luma)
-        if self._roi is not None:
-            mask &= self._roi
-        if self.settings.min_area:
-            drop_small(mask, self.settings.min_area)
-        return mask
+        return self._apply(planes, seconds, None)
 
     def scout(self, frames: Iterable[tuple[float, Planes]]) -> None:
         """Find a clean start in (seconds, planes) sampled across a file, before the first `apply`.
@@ -114,23 +124,23 @@ class Subtractor:
         samples = []
         for seconds, planes in frames:
             if not times:
-                self._fix_size(planes.luma, "the first frame")
-            self._check_size(planes.luma)
+                self._fix_size(planes, "the first frame")
             times.append(seconds)
-            samples.append(self._grid.shrink(planes.full_range()))
-            samples[-1] = _with_channels(samples[-1], len(samples[0]), neutral=128)
+            samples.append(self._shrink(planes))
         if samples:
-            survey = scouting.survey(times, samples, self.settings.initial_frames)
-            self._scene = Scene.from_survey(survey, self.settings, self._device)
+            self._scene = scouting.survey(times, samples, self.settings.initial_frames, self._begin)
 
     def background(self) -> np.ndarray:
         """The scene without its foreground, as a BGR image of the frames' size."""
-        scene = self._started()
-        return self._plate.render(scene.background.expected)
+        expected = self._started().background.expected
+        return self._plate.render(expected)
+
+    getBackgroundImage = background
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file, which is whole or absent."""
-        arrays = self._started().arrays() | {"plate": self._plate.luma}
+        scene = self._started()
+        arrays = scene.background.arrays() | scene.subspace.arrays() | {"plate": self._plate.luma}
         storage.write(Path(path), storage.Saved(self.fps, self.settings, arrays))
 
     @classmethod
@@ -140,35 +150,79 @@ class Subtractor:
         model = cls(**{"fps": saved.fps, **asdict(saved.settings), **options})
         try:
             plate = saved.arrays["plate"]
-            shape = Grid(plate.shape, model.settings.detail).shape
-            if plate.dtype != np.uint8 or shape != saved.arrays["mean"].shape[1:]:
-                raise ValueError("the plate does not fit the model")
-            scene = Scene.from_arrays(saved.arrays, model.settings, model._device)
-        except (KeyError, IndexError, ValueError, ZeroDivisionError, cv2.error):
+            grid = Grid(plate.shape, saved.settings.detail)
+            if plate.dtype != np.uint8 or plate.ndim != 2 or not plate.size:
+                raise ValueError("the plate is no picture")
+            scene = model._begin(Background.from_arrays(saved.arrays, grid.shape))
+            if scene.subspace.restore(saved.arrays):
+                scene.updates = model.settings.initial_frames
+        except (LookupError, ValueError, ZeroDivisionError, cv2.error):
             raise storage.damaged(Path(path)) from None
-        model._fix_size(plate, "the saved model")
-        model._scene = scene
+        model._fix_size(Planes(plate), "the saved model")
+        if model._grid.shape != grid.shape:  # at another detail, only the picture carries over
+            picture = Plate(grid, plate).render(scene.background.expected)
+            scene = model._scene_of(model._shrink(Planes.from_image(picture)))
+        model._scene, model._grey = scene, not scene.background.mean[1:].any()
         return model
 
-    def _scene_of(self, image: np.ndarray) -> Scene:
-        return Scene(Background.from_image(image), self.settings, self._device)
+    def _apply(self, planes: Planes, seconds: float, rate: float | None) -> np.ndarray:
+        if self._scene is None:
+            self._fix_size(planes, "the first frame")
+        sample = self._shrink(planes)
+        scene = self._scene or self._scene_of(sample)
+        if self._seconds is None and planes.cb is None:
+            scene.background.mean[1:] = 0  # a colour start for grey frames
+        elapsed = (
+            1 / self.fps if self._seconds is None else max(0.0, float(seconds - self._seconds))
+        )
+        hints = partial(self._learned.hint, planes) if self._learned else None
+        odds = scene.apply(sample, elapsed, rate=rate, hints=hints)
+        self.cut = odds is None
+        if self._earlier is not None and scene.is_estranged and self._earlier.shows_in(sample):
+            scene, self._earlier, self.cut = self._earlier, None, True
+            odds = scene.apply(sample, elapsed, rate=rate, hints=hints)
+        elif self.cut:
+            scene, self._earlier = self._scene_of(sample), scene
+        self._scene, self._seconds = scene, seconds
+
+        self._plate_age += elapsed
+        if self._plate_age >= PLATE_SECONDS and rate != 0:
+            self._plate.refresh(planes.full_range().luma, scene.background.expected)
+            self._plate_age = 0.0
+        if odds is None:
+            return np.zeros(self._grid.source, np.uint8)
+        mask = self._grid.enlarge_mask(cover_of(odds, self.settings.sensitivity))
+        if self._roi is not None:
+            mask &= self._roi
+        if self.settings.min_area:
+            _drop_small(mask, self.settings.min_area)
+        return mask
+
+    def _scene_of(self, sample: np.ndarray) -> Scene:
+        return self._begin(Background(as_image(sample)))
 
     def _started(self) -> Scene:
         if self._scene is None:
             raise ValueError("there is no background yet; apply a frame first")
         return self._scene
 
-    def _fix_size(self, luma: np.ndarray, origin: str) -> None:
+    def _fix_size(self, planes: Planes, origin: str) -> None:
+        luma = planes.full_range().luma
         if self._roi is not None and self._roi.shape != luma.shape:
             raise ValueError(f"the region is {_size(self._roi)}, but {origin} is {_size(luma)}")
         self._grid, self._origin = Grid(luma.shape, self.settings.detail), origin
         self._plate = Plate(self._grid, luma)
 
-    def _check_size(self, luma: np.ndarray) -> None:
-        if luma.shape != self._grid.source:
+    def _shrink(self, planes: Planes) -> np.ndarray:
+        if planes.luma.shape != self._grid.source:
             raise ValueError(
-                f"the frame is {_size(luma)}, but {self._origin} is {_size(self._plate.luma)}"
+                f"the frame is {_size(planes.luma)}, "
+                f"but {self._origin} is {_size(self._plate.luma)}"
             )
+        sample = self._grid.shrink(planes)
+        if self._grey:
+            sample[1:] = NEUTRAL
+        return sample
 
 
 def _watched(region: np.ndarray) -> np.ndarray:
@@ -179,8 +233,12 @@ def _size(plane: np.ndarray) -> str:
     return f"{plane.shape[1]}x{plane.shape[0]}"
 
 
-def _with_channels(image: np.ndarray, count: int, neutral: int = 0) -> np.ndarray:
-    """An image without its chroma, or with neutral chroma added, as `count` needs."""
-    if len(image) >= count:
-        return image[:count]
-    return np.pad(image, ((0, count - len(image)), (0, 0), (0, 0)), constant_values=neutral)
+def _drop_small(mask: np.ndarray, least_area: int) -> None:
+    left, top, width, height = cv2.boundingRect(mask)
+    if width:
+        part = mask[top : top + height, left : left + width]
+        _, labels, boxes, _ = cv2.connectedComponentsWithStats(part)
+        for label in np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] < least_area) + 1:
+            x, y, across, down, _ = boxes[label]
+            box = np.s_[y : y + down, x : x + across]
+            part[box][labels[box] == label] = 0

@@ -6,6 +6,6 @@
 `KINDS` lists what a scene can hold. The same arguments give the same frames.
 """
 
-from data.scenes.filming import KINDS, Shot, film, film_over, random_kinds
+from data.scenes.filming import KINDS, PLAIN_KINDS, Shot, film, film_over, random_kinds
 
-__all__ = ["KINDS", "Shot", "film", "film_over", "random_kinds"]
+__all__ = ["KINDS", "PLAIN_KINDS", "Shot", "film", "film_over", "random_kinds"]

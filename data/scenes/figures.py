@@ -96,17 +96,19 @@ def _parcel(rng: Generator) -> Draw:
 def looks(rng: Generator, extent: float, ground: np.ndarray, vivid: bool) -> Pose:
     """A thing of `extent` pixels. Unless `vivid`, its colours may be near those of the `ground`."""
     side = int(np.clip(2 * extent, 16, 200))
-    draw = (_walker, _vehicle, _creature, _parcel)[rng.choice(4, p=(0.35, 0.25, 0.3, 0.1))](rng)
+    draw = (_walker, _vehicle, _creature, _parcel)[rng.choice(4, p=(0.35, 0.25, 0.25, 0.15))](rng)
     main = colour(rng)
     palette = np.array(
         [main + rng.choice([0.1, 1]) * (colour(rng) - main) for _ in range(PARTS + 1)]
     )
+    if rng.random() < 0.15:  # a silhouette, which only its shape tells from a shadow
+        palette[:] = ground * rng.uniform(0.1, 0.8)
     if vivid:
         palette += np.where(np.abs(palette - ground).max(axis=1, keepdims=True) < 50, 128, 0)
         palette %= 256
     elif rng.random() < 0.3:
         palette = ground + (palette - ground) * rng.uniform(0.15, 0.6)
-    grain = np.exp(between(rng, 0.01, 0.35) * rough(rng, (side, side), side / between(rng, 2, 16)))
+    grain = np.exp(between(rng, 0.005, 0.35) * rough(rng, (side, side), side / between(rng, 2, 16)))
     pattern = surface(rng, (side, side)) if rng.random() < 0.25 else None
     patterned = rng.integers(1, 3)
 
@@ -122,6 +124,18 @@ def looks(rng: Generator, extent: float, ground: np.ndarray, vivid: bool) -> Pos
         return cv2.resize(sprite, (max(2, round(extent)),) * 2, interpolation=cv2.INTER_AREA)
 
     return pose
+
+
+def flat_box(rng: Generator, extent: float, ground: np.ndarray) -> Pose:
+    paints = (
+        rng.uniform(20, 230, 3),
+        rng.uniform(20, 230, 3),
+        np.full(3, rng.choice([rng.uniform(20, 70), rng.uniform(150, 255)])),
+        ground + rng.choice([-1, 1]) * between(rng, 8, 50),
+    )
+    sprite = np.ones((max(2, round(extent)),) * 2 + (4,), np.float32)
+    sprite[..., :3] = paints[rng.integers(len(paints))]
+    return lambda _: sprite
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A scene put together: backdrop, weather, figures, light, camera, sensor and codec."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import av
@@ -19,29 +19,54 @@ KINDS = {
     "crowd": 0.12,  # many do
     "tiny": 0.3,  # figures of a few pixels
     "giant": 0.12,  # one that fills much of the view
-    "stopper": 0.3,  # one arrives, and rests
-    "leaver": 0.3,  # one rests from the start, and leaves
+    "stopper": 0.45,  # one arrives, and rests
+    "leaver": 0.35,  # one rests from the start, and leaves
     "lingerer": 0.15,  # one never goes far
     "apparition": 0.08,  # one is there from one frame to the next
-    "followed": 0.1,  # the camera follows one
-    "faint": 0.85,  # their colours may be near the ground's
+    "followed": 0.14,  # the camera follows one, or it bobs in place
+    "faint": 0.75,  # their colours may be near the ground's
     "shadows": 0.5,
-    "glare": 0.1,  # figures light the ground around them, or leave a wake
-    "exposure": 0.25,
-    "sun": 0.2,
+    "glare": 0.12,  # figures light the ground around them, or leave a wake
+    "exposure": 0.3,
+    "sun": 0.25,
     "cloud": 0.12,
     "beam": 0.1,
-    "sway": 0.25,
+    "sway": 0.3,
     "water": 0.2,
-    "smoke": 0.06,
+    "smoke": 0.08,
+    "flicker": 0.05,
     "rain": 0.06,
     "shake": 0.12,
     "pan": 0.08,
+    "parallax": 0.4,  # if the camera moves, what is near moves more
+    "caption": 0.12,  # fixed text over the picture
+    "swarm": 0.02,  # hundreds of small figures
     "night": 0.1,
-    "haze": 0.15,
+    "bright": 0.2,  # highlights are clipped
+    "haze": 0.2,
     "grey": 0.3,
     "noise": 0.85,
-    "blur": 0.5,
+    "blur": 0.4,
+    "raw": 0.2,  # the codec keeps even the noise
+    "swell": 0.0,
+    "plain": 0.0,  # flat boxes on a drawn backdrop, with no codec or with JPEG
+}
+PLAIN_KINDS = {
+    "plain": 1.0,
+    "passers": 0.4,
+    "tiny": 0.1,
+    "stopper": 0.3,
+    "leaver": 0.35,
+    "apparition": 0.3,
+    "exposure": 0.3,
+    "swell": 0.08,
+    "flicker": 0.15,
+    "swarm": 0.04,
+    "shake": 0.05,
+    "pan": 0.2,
+    "grey": 0.12,
+    "noise": 0.9,
+    "raw": 0.85,
 }
 _HABITS = {
     "stopper": "stops",
@@ -62,8 +87,9 @@ class Shot(NamedTuple):
     passing: np.ndarray  # 1 on background that is changed only for now: shadows, waves, leaves
 
 
-def random_kinds(rng: Generator) -> set[str]:
-    return {kind for kind, share in KINDS.items() if rng.random() < share}
+def random_kinds(rng: Generator, shares: Mapping[str, float] = KINDS) -> set[str]:
+    kinds = {kind for kind, share in shares.items() if rng.random() < share}
+    return kinds | {"exposure"} if "bright" in kinds and rng.random() < 0.6 else kinds
 
 
 def film(
@@ -73,7 +99,10 @@ def film(
     if unknown := set(kinds) - set(KINDS):
         raise ValueError(f"no such kinds: {sorted(unknown)}")
     rng = np.random.default_rng(seed)
-    quality = int(rng.integers(16, 35)), int(between(rng, 10, 100))
+    if "plain" in kinds:
+        shots = _shots(rng, kinds, size, frames)
+        return shots if "raw" in kinds else _through_jpeg(shots, rng.uniform(10, 60))
+    quality = int(rng.integers(16, 35)) // (4 if "raw" in kinds else 1), int(between(rng, 10, 100))
     return _through_codec(_shots(rng, kinds, size, frames), size, fps, *quality)
 
 
@@ -87,11 +116,16 @@ def film_over(seed: int, kinds: Collection[str], footage: Sequence[np.ndarray]) 
 def _shots(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> Iterator[Shot]:
     ground, restless, winds = _ground(rng, kinds, size, frames)
     views, stage = _views(rng, kinds, size, frames), _Stage(rng, kinds, ground, frames)
+    near = np.zeros_like(restless)  # what passes the camera faster than the rest
+    near[int(rng.uniform(0.3, 0.8) * size[1]) :] = "parallax" in kinds and views[-1][0, 2] != 0
+    nearness = rng.uniform(0.2, 1.5)
     for index, view in enumerate(views):
         picture = ground
         for effect in winds:
             picture = effect(picture, index)
-        picture, passing = (_seen(plane, view) for plane in (picture, restless))
+        closer = _seen(picture, view + nearness * (view - np.eye(3)) * (0, 0, 1))
+        picture, passing = _seen(picture, view), _seen(restless | near, view)
+        cv2.copyTo(closer, near, picture)
         smear = view[:2, 2] - views[max(index - 1, 0)][:2, 2]
         if (np.abs(smear) > 5).any():
             picture = cv2.blur(picture, (1 + np.abs(smear) // 2.5).astype(int).tolist())
@@ -111,15 +145,25 @@ class _Stage:
             if kind in kinds
         ]
         self._cast = _cast(rng, kinds, ground, frames)
+        # Large things out of view cast shadows too. A small dark patch on its own is an object.
+        self._unseen = [
+            _figure(rng, "passes", between(rng, 1, 1.6) * size[1], ground, frames, vivid=False)
+            for _ in range(rng.random() < 0.25 and "shadows" in kinds)
+        ]
+        self._caption = textures.caption(rng, size) if "caption" in kinds else None
         self._shadows, self._sensor = _Shadows(rng, kinds, size), _Sensor(rng, kinds, size)
 
     def shoot(self, picture: np.ndarray, passing: np.ndarray, view: np.ndarray, index: int) -> Shot:
         matrices = [f.matrix(index) if f.followed else view @ f.matrix(index) for f in self._cast]
         for figure, matrix in zip(self._cast, matrices, strict=True):
             self._shadows.cast(figure.sprite(index), matrix, picture, passing)
+        for figure in self._unseen:
+            self._shadows.cast(figure.sprite(index), view @ figure.matrix(index), picture, passing)
         cover, identities, unmoved = _paint(self._cast, matrices, index, picture)
         for effect in self._lights:
             picture = effect(picture, index)
+        if self._caption is not None:
+            picture = picture + self._caption
         return Shot(self._sensor.read(picture), cover, identities, unmoved, passing)
 
 
@@ -133,28 +177,29 @@ def _ground(
     rng: Generator, kinds: Collection[str], size: Size, frames: int
 ) -> tuple[np.ndarray, np.ndarray, list[weather.Effect]]:
     """The empty scene, the mask of what moves in it, and the effects that move that."""
-    ground, restless = textures.backdrop(rng, size), np.zeros(size[::-1], np.uint8)
+    ground = (textures.plain_backdrop if "plain" in kinds else textures.backdrop)(rng, size)
+    restless = np.zeros(size[::-1], np.uint8)
     effects = []
-    for kind in ("sway", "water", "smoke"):
+    for kind in ("sway", "water", "swell", "smoke", "flicker"):
         if kind not in kinds:
             continue
-        region = textures.patch(rng, size, rng.uniform(0.15, 0.8), 1)
-        if kind == "water":
+        region = textures.patch(rng, size, between(rng, 0.08, 0.8), 1)
+        if kind == "swell":
+            region[:] = 1
+        elif kind == "water":
             region[:] = 0
             region[max(0, int(rng.uniform(-0.6, 0.6) * size[1])) :] = 1
             level = 40 + 0.6 * textures.colour(rng, 0.6)
             ground += rng.uniform(0.8, 1) * region[..., None] * (level - ground)
-        elif kind == "sway" and rng.random() < 0.7:
-            leaves = textures.heap(
-                rng, (size[0] // 2, size[1] // 2), 900, between(rng, 5, 25), True
-            )
-            leaves = (
-                np.tile(leaves, (2, 2, 1)) * np.exp(0.3 * textures.rough(rng, size, 9))[..., None]
-            )
-            ground += region[..., None] * (leaves - ground)
-        restless |= cv2.dilate((region > 0.02).view(np.uint8), np.ones((9, 9)))
+        elif kind == "sway" and rng.random() < 0.8:
+            ground += region[..., None] * (textures.foliage(rng, size) - ground)
+        restless |= cv2.dilate(
+            (region > 0.02).view(np.uint8), np.ones((25, 25) if kind == "sway" else (9, 9))
+        )
         effects.append(getattr(weather, kind)(rng, size, frames, region))
-    for _ in range(rng.integers(5)):  # things that look as if they might move, and never do
+    for _ in range(
+        rng.integers(5) * ("plain" not in kinds)
+    ):  # things that might move, and never do
         parked = _figure(rng, "lingers", between(rng, 0.05, 0.4) * size[1], ground, 1, vivid=False)
         _paint([parked], [parked.matrix(0)], 0, ground)
     return ground, restless | ("rain" in kinds), effects
@@ -168,6 +213,26 @@ def _figure(
     places = figures.route(rng, habit, size, extent, frames)
     tilt = rng.choice([0, rng.normal(0, 10), rng.uniform(0, 360)], p=(0.5, 0.3, 0.2))
     return Figure(pose, places, float(tilt), rng.random() < 0.5, habit == "followed")
+
+
+def _box(rng: Generator, habit: str, extent: float, ground: np.ndarray, frames: int) -> Figure:
+    """A flat square that keeps its size, and its edges on whole pixels."""
+    side = 2 * max(2, round(extent * 0.4))
+    places = figures.route(rng, habit, (ground.shape[1], len(ground)), side, frames)
+    places[:, :2], places[:, 2] = places[:, :2].round(), 1
+    pose = figures.flat_box(rng, side, ground.mean(axis=(0, 1)))
+    if habit in ("stops", "appears") and rng.random() < 0.4:
+        # It hides a light gap in something as dark as itself, so that it takes an outline away.
+        paint, spot = rng.uniform(20, 70), places[-1, :2]
+        for reach, level in (
+            (rng.uniform(1, 2), paint),
+            (rng.uniform(0.45, 0.7), paint + rng.uniform(60, 160)),
+        ):
+            middle, half = spot + rng.normal(0, side / 5, 2), reach * side * rng.uniform(0.8, 1, 2)
+            corners = np.array([middle - half, middle + half], int).tolist()
+            cv2.rectangle(ground, corners[0], corners[1], (level,) * 3, -1)
+        pose(0)[..., :3] = paint + rng.normal(0, 5)
+    return Figure(pose, places, 0, False, False)
 
 
 def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: int) -> list[Figure]:
@@ -184,9 +249,12 @@ def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: in
         ]
     for _ in range(rng.integers(1, 8) * ("tiny" in kinds)):
         roles.append((rng.choice(["passes", "passes", "stops"]), between(rng, 4, 16)))
+    roles += [("lingers", between(rng, 6, 14)) for _ in range(200 * ("swarm" in kinds))]
     if "giant" in kinds:
         roles.append((rng.choice(["passes", "stops", "lingers"]), rng.uniform(0.8, 1.7) * height))
     roles.sort(key=lambda role: role[1])  # the larger are the nearer
+    if "plain" in kinds:
+        return [_box(rng, *role, ground, frames) for role in roles]
     return [_figure(rng, *role, ground, frames, vivid="faint" not in kinds) for role in roles]
 
 
@@ -196,15 +264,13 @@ def _views(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> l
     if "shake" in kinds:
         jolts = rng.normal(0, between(rng, 0.001, 0.02), (frames, 4)) * (*size, 15, 0.1)
         motion += cv2.blur(jolts, (1, int(rng.integers(1, 4))))
-    if "pan" in kinds or "followed" in kinds:
+    if "pan" in kinds or ("followed" in kinds and rng.random() < 0.8):
         pace = between(rng, 0.001, 0.06 if "followed" in kinds else 0.015)
         zoom = rng.choice([0, 0.2]) * min(1, 0.01 / pace)
-        speed = pace * rng.normal(0, (size[0], size[1] / 3, 2, zoom)) + (
-            pace * size[0] / 2,
-            0,
-            0,
-            0,
-        )
+        speed = pace * rng.normal((size[0] / 2, 0, 0, 0), (size[0], size[1] / 3, 2, zoom))
+        time = np.maximum(time - rng.choice([0, rng.uniform(0, frames / 2)]), 0)
+        if "plain" in kinds:
+            speed *= rng.choice([(1, 0, 0, 0), (1, 1, 0, 0), (0, 0, 0, 8)])
         motion += rng.choice([-1, 1]) * speed * (time + 4 * np.sin(time / rng.uniform(5, 30)))
     views = []
     for x, y, angle, zoom in motion:
@@ -236,16 +302,20 @@ class _Shadows:
 
     def __init__(self, rng: Generator, kinds: Collection[str], size: Size) -> None:
         self._size = size
+        self._sheen = np.exp(
+            between(rng, 0.05, 0.6) * textures.rough(rng, size, 10, between(rng, 0.2, 4))
+        )
         self._casts = []  # (shear, stretch, softness, gain, lift)
         if "shadows" in kinds:
-            depth = rng.uniform(0.15, 0.75) * (1 + rng.uniform(0, 0.12) * np.array([-1, 0, 0.7]))
-            stretch = rng.choice([-1, 1]) * between(rng, 0.15, 0.9)
+            depth = rng.uniform(0.15, 0.8) * (1 + rng.uniform(0, 0.12) * np.array([-1, 0, 0.7]))
+            stretch = rng.choice([-1, 1]) * between(rng, 0.15, 1.1)
             softness = between(rng, 0.005, 0.05 if depth[1] > 0.5 else 0.2)
             self._casts.append((rng.normal(0, 0.8), stretch, softness, -depth, 0.0))
         if "glare" in kinds:
-            gain = between(rng, 0.2, 1.5) * rng.uniform(0.7, 1.3, 3)
-            shape = rng.normal(0, 0.8), -between(rng, 0.4, 1.6), between(rng, 0.05, 0.25)
-            self._casts.append((*shape, gain, between(rng, 10, 100)))
+            warmth = np.exp(rng.uniform(0, 1) * np.array([-1.5, -0.4, 0]))
+            gain = between(rng, 0.2, 2) * warmth * rng.uniform(0.8, 1.2, 3)
+            shape = rng.normal(0, 0.8), -between(rng, 0.5, 2.5), between(rng, 0.04, 0.3)
+            self._casts.append((*shape, gain, between(rng, 15, 150)))
 
     def cast(
         self, sprite: np.ndarray, matrix: np.ndarray, picture: np.ndarray, passing: np.ndarray
@@ -258,6 +328,8 @@ class _Shadows:
             found = figures.placed(sprite[..., 3], matrix @ onto_ground, self._size, blur)
             if found is not None:
                 part, amount = found[0], cv2.blur(cv2.blur(found[1], (blur, blur)), (blur, blur))
+                if lift:
+                    amount *= self._sheen[part]
                 picture[part] += (picture[part] + lift) * amount[..., None] * gain.astype("f4")
                 passing[part] |= amount > 0.03
 
@@ -265,17 +337,21 @@ class _Shadows:
 class _Sensor:
     def __init__(self, rng: Generator, kinds: Collection[str], size: Size) -> None:
         self._rng, self._blur = rng, rng.uniform(0.4, 1.3) * ("blur" in kinds)
-        contrast = between(rng, 0.25, 0.7) if "haze" in kinds else 1
+        contrast = between(rng, 0.12, 0.7) if "haze" in kinds else 1
         gain = between(rng, 0.2, 0.6) if "night" in kinds else 1
-        colours = 0 if "grey" in kinds else rng.uniform(0.4, 1.1)
+        gain *= between(rng, 1.3, 2.2) if "bright" in kinds else 1
+        colours = 0 if "grey" in kinds else 1 if "plain" in kinds else rng.uniform(0.4, 1.1)
         mix = colours * np.eye(3) + (1 - colours) * np.array([[0.11, 0.59, 0.3]] * 3)
+        if colours and "night" in kinds:
+            mix *= rng.uniform((0.7, 0.8, 0.5), (1.6, 1.1, 1.2))[:, None]
         self._mix = np.column_stack([gain * contrast * mix, [gain * (1 - contrast) * 150] * 3])
         shape = 2 * size[1], 2 * size[0]
         grain = rng.standard_normal((*shape, 1), np.float32) * np.ones(3, np.float32)
         if colours and rng.random() < 0.5:
             grain = rng.standard_normal((*shape, 3), np.float32)
-        strength = between(rng, 0.5, 14 if "night" in kinds else 7)
-        self._grain = grain * np.float32(strength * ("noise" in kinds))
+        strength = between(rng, 0.5, 15 if {"night", "raw"} & set(kinds) else 7)
+        strength = rng.uniform(8, 15) if "plain" in kinds and rng.random() < 0.2 else strength
+        self._grain = grain * np.float32(strength * contrast * ("noise" in kinds))
 
     def read(self, picture: np.ndarray) -> np.ndarray:
         if self._blur:
@@ -284,6 +360,14 @@ class _Sensor:
         top, left = self._rng.integers((height, width))
         grain = self._grain[top : top + height, left : left + width]
         return cv2.add(cv2.transform(picture, self._mix), grain, dtype=cv2.CV_8U)
+
+
+def _through_jpeg(shots: Iterable[Shot], least: float) -> Iterator[Shot]:
+    """As from a camera that lowers its quality."""
+    for index, shot in enumerate(shots):
+        options = [cv2.IMWRITE_JPEG_QUALITY, int(max(least, 90 - 8 * index))]
+        coded = cv2.imencode(".jpg", shot.frame, options)[1]
+        yield shot._replace(frame=np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR)))
 
 
 def _through_codec(

@@ -12,7 +12,7 @@ from skimage import data
 
 Size = tuple[int, int]
 
-PHOTOGRAPHS = ("astronaut", "brick", "camera", "coffee", "grass", "moon", "page", "rocket", "coins")
+PHOTOGRAPHS = ("astronaut", "brick", "camera", "coffee", "grass", "text", "rocket", "coins")
 
 
 def between(rng: Generator, least: float, most: float) -> float:
@@ -81,6 +81,24 @@ def heap(rng: Generator, size: Size, count: int, largest: float, leafy: bool = F
     return picture.astype(np.float32)
 
 
+def foliage(rng: Generator, size: Size) -> np.ndarray:
+    """Leaves, in clumps with the sky between them or as a closed canopy."""
+    leaves = heap(rng, (size[0] // 2, size[1] // 2), 900, between(rng, 5, 25), leafy=True)
+    leaves = np.tile(leaves, (2, 2, 1)) * np.exp(0.3 * rough(rng, size, 9))[..., None]
+    gaps = rough(rng, size, between(rng, 4, 30)) - rng.choice([5, *rng.uniform(-1, 0.8, 2)])
+    sky = rng.uniform(150, 255) * np.array([1, rng.uniform(0.85, 1), rng.uniform(0.7, 1)], "f4")
+    return leaves + np.clip(4 * gaps, 0, 1)[..., None] * (sky - leaves)
+
+
+def caption(rng: Generator, size: Size) -> np.ndarray:
+    """The levels that a line of text adds."""
+    text, ink = "".join(map(chr, rng.integers(48, 91, 12))), np.zeros(size[::-1], np.uint8)
+    corner = (rng.uniform((0, 0.1), (0.5, 1)) * size).astype(int).tolist()
+    scale, level = size[0] * between(rng, 0.001, 0.004), between(rng, 15, 200)
+    cv2.putText(ink, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (level,), 2, cv2.LINE_AA)
+    return cv2.merge([ink] * 3)
+
+
 def surface(rng: Generator, size: Size) -> np.ndarray:
     """One material or view, from a bare wall to a cluttered room."""
     kind = rng.random()
@@ -93,6 +111,29 @@ def surface(rng: Generator, size: Size) -> np.ndarray:
     shading = between(rng, 0.01, 0.2) * noise(rng, size, max(size) / 2)
     grain = between(rng, 0.003, 0.15) * rough(rng, size, between(rng, 1.5, 20))
     return picture * np.exp(shading + grain)[..., None]
+
+
+def plain_backdrop(rng: Generator, size: Size) -> np.ndarray:
+    """As in a drawing or a test rig: a bare wall, soft blotches or bricks, and pale panels."""
+    level = rng.choice([0, rng.uniform(20, 230), *rng.uniform(90, 160, 6)])
+    picture, kind = np.full((size[1], size[0], 3), level, np.float32), rng.random()
+    if kind < 0.6:
+        for cell, depth in ((between(rng, 25, 70), 20), (between(rng, 8, 18), 11), (4, 6)):
+            tints = np.dstack([noise(rng, size, cell) for _ in range(3)]) * rng.uniform(0.1, 0.7)
+            picture += rng.uniform(0.4, 1.4) * depth * (noise(rng, size, cell)[..., None] + tints)
+        for corner in rng.integers(0, size, (size[0] * size[1] // 1500, 2)):
+            (left, top), (right, bottom) = corner, corner + rng.integers(6, 26, 2)
+            picture[top:bottom, left:right] += rng.normal(0, 25)
+    elif kind < 0.78:
+        (wide, high), paint = rng.integers((16, 8), (44, 20)), colour(rng, 2)
+        for top in range(0, size[1], high):
+            for left in range(-(top // high % 2) * wide // 2, size[0], wide):
+                brick = np.s_[top : top + high - 2, max(left, 0) : left + wide - 2]
+                picture[brick] = paint * rng.uniform(0.8, 1.2)
+    for _ in range(rng.choice([0, 1, 2, 6])):
+        (left, top), (wide, high) = rng.integers(0, size), rng.integers(14, 60, 2)
+        picture[top : top + high, left : left + wide] = rng.uniform(150, 245, 3)
+    return picture
 
 
 def backdrop(rng: Generator, size: Size) -> np.ndarray:

@@ -37,7 +37,7 @@ def _lit(picture: np.ndarray, amount: np.ndarray, tint: np.ndarray, base: float 
 
 
 def _warmth(rng: Generator) -> np.ndarray:
-    return 1 + rng.uniform(-0.05, 0.25) * np.array([-1, 0, 0.7])
+    return 1 + rng.uniform(-0.05, 0.25) * np.array([-1.3, 0, 0.9])
 
 
 def exposure(rng: Generator, size: Size, frames: int) -> Effect:
@@ -57,7 +57,7 @@ def exposure(rng: Generator, size: Size, frames: int) -> Effect:
 
 def sun(rng: Generator, size: Size, frames: int) -> Effect:
     """The sun or a lamp comes out, and lights some surfaces and not others."""
-    amounts, tint = course(rng, frames), _warmth(rng) * between(rng, 0.2, 1.3)
+    amounts, tint = course(rng, frames), _warmth(rng) * between(rng, 0.25, 2)
     if rng.random() < 0.5:
         pattern = heap(rng, size, int(between(rng, 6, 150)), max(size)).mean(axis=2)
         pattern = np.clip((pattern - pattern.mean()) / (pattern.std() + 1) + 0.6, 0, 1)
@@ -82,7 +82,7 @@ def cloud(rng: Generator, size: Size, frames: int) -> Effect:
 
 def beam(rng: Generator, size: Size, frames: int) -> Effect:
     """A headlight or torch sweeps over the scene."""
-    spot = np.zeros((size[1] // 2, size[0] // 2), np.float32)
+    spot: np.ndarray = np.zeros((size[1] // 2, size[0] // 2), np.float32)
     sides = size[0] * between(rng, 0.08, 0.5), size[0] * between(rng, 0.05, 0.2)
     cv2.ellipse(spot, ((size[0] / 4, size[1] / 4), sides, rng.uniform(0, 180)), (1,), -1)
     spot = cv2.GaussianBlur(spot, (0, 0), sides[1] * between(rng, 0.08, 0.5))
@@ -98,19 +98,20 @@ def beam(rng: Generator, size: Size, frames: int) -> Effect:
 
 def sway(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
     """Leaves or cloth move to and fro in gusts."""
-    cell, reach = between(rng, 6, 80), between(rng, 0.7, 7) * size[0] / 320
-    loose = cv2.dilate(region, np.ones((7, 7)))
+    cell, reach = between(rng, 8, 150), between(rng, 0.7, 20) * size[0] / 320
+    reach = min(reach, cell / 3)
+    loose = cv2.blur(cv2.dilate(region, np.ones((25, 25))), (15, 15))
     fields = [np.dstack([noise(rng, size, cell), noise(rng, size, cell) / 2]) for _ in range(3)]
     fields = [field * loose[..., None] for field in fields]
     grid = np.dstack(np.meshgrid(*(np.arange(length, dtype=np.float32) for length in size)))
-    paces = between(rng, 0.1, 2) * rng.uniform(0.5, 1.5, 3)
+    paces = between(rng, 0.05, 2) * rng.uniform(0.5, 1.5, 3)
     gusts = reach * (1 - rng.uniform(0, 0.9) * course(rng, frames))
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
-        places = grid
+        places: np.ndarray = grid
         for field, pace in zip(fields, paces, strict=True):
             places = cv2.scaleAdd(field, gusts[index] * np.sin(pace * (index + 9)), places)
-        return cv2.remap(picture, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+        return cv2.remap(picture, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
 
     return effect
 
@@ -135,11 +136,24 @@ def water(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect
     return effect
 
 
+def swell(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
+    """A few regular trains of waves."""
+    y, x = np.mgrid[: size[1], : size[0]].astype(np.float32)
+    trains = rng.normal((0, 0.8, 0.5), (0.15, 0.3, 0.3), (3, 3)).tolist()
+    height = region * np.float32(between(rng, 3, 12))
+
+    def effect(picture: np.ndarray, index: int) -> np.ndarray:
+        waves = sum(np.sin(across * x + down * y + pace * index) for across, down, pace in trains)
+        return picture + cv2.merge([height * waves] * 3)
+
+    return effect
+
+
 def smoke(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
     """Smoke, spray or foam drifts over part of the scene."""
     layers = [rough(rng, size, size[0] * between(rng, 0.08, 0.4)) for _ in range(2)]
     flows = rng.normal(0, size[0] * between(rng, 0.002, 0.015), (2, 2))
-    level, density = np.float32(rng.uniform(140, 250)), np.float32(between(rng, 0.1, 0.5))
+    level, density = np.float32(rng.uniform(140, 250)), np.float32(between(rng, 0.1, 1.5))
     soft = cv2.blur(region, (size[0] // 8,) * 2)
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
@@ -150,10 +164,24 @@ def smoke(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect
     return effect
 
 
+def flicker(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
+    """Small leaves flutter, or the sun glints, in patches that change from frame to frame."""
+    cell, depth, seed = between(rng, 2, 8), between(rng, 15, 70), int(rng.integers(2**32))
+    amounts, method = course(rng, frames), int(rng.choice([cv2.INTER_NEAREST, cv2.INTER_LINEAR]))
+
+    def effect(picture: np.ndarray, index: int) -> np.ndarray:
+        shape = int(size[1] / cell), int(size[0] / cell)
+        glints: np.ndarray = np.random.default_rng([seed, index]).standard_normal(shape, np.float32)
+        glints = cv2.resize(glints * np.float32(depth * amounts[index]), size, None, 0, 0, method)
+        return picture + cv2.merge([glints * region] * 3)
+
+    return effect
+
+
 def rain(rng: Generator, size: Size, frames: int) -> Effect:
     """Thin streaks, each in one frame only."""
     fall = rng.normal((0, 1), 0.3) * size[1] * between(rng, 0.02, 0.2)
-    count, glint, seed = between(rng, 2, 80), between(rng, 15, 120), rng.integers(2**32)
+    count, glint, seed = between(rng, 2, 80), between(rng, 15, 120), int(rng.integers(2**32))
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
         drops, streaks = np.random.default_rng([seed, index]), np.zeros(size[::-1], np.uint8)

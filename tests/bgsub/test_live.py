@@ -296,7 +296,7 @@ def test_a_cut_file_is_reported_through_a_pipe_too(tmp_path, name):
 
 def test_stdin_sees_only_the_past(tmp_path, stream):
     subprocess.run([*COMMAND, "-", "--out", tmp_path], input=stream.read_bytes(), check=True)
-    model = Subtractor(25)
+    model = Subtractor(fps=25)
     expected = [model.apply_planes(f.planes, round(f.seconds, 3)) for f in read(stream)]
     np.testing.assert_array_equal(masks_in(tmp_path), expected)
 

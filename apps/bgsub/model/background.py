@@ -1,129 +1,181 @@
-"""Each pixel's running mean and noise, and the light that they are seen in."""
+"""What is known of each pixel, and the frame that it leads one to expect."""
 
 from __future__ import annotations
 
 import cv2
 import numpy as np
 
-from bgsub.model import camera
-from bgsub.model.filters import as_mask, grow, middle
-from bgsub.model.kernels import f32, pixelwise
-from bgsub.model.light import Light, blown
-from bgsub.model.scoring import LUMA_FLOOR, Scorer
-from bgsub.model.storage import Arrays, take
+from bgsub.model import align
+from bgsub.model.grid import NEUTRAL, as_image
+from bgsub.model.kernels import f32, kernel, pixelwise
+from bgsub.model.light import fit_light, plain_light
+from bgsub.model.storage import NOWHERE, Arrays, take
+from bgsub.model.tuning import LEAST_CHANGE, NOISE_GATE, SURE_CHANGE, TURNED_AGE
+from bgsub.settings import TILE
 
-MEAN_MEMORY = 10.0  # lessons
-NOISE_MEMORY = 20.0
-FIRST_NOISE = 3.0  # levels, before any is measured
-TURNED_LESSONS = 2.0  # moving blurs the mean, so after it new frames count for more
-FRESH_NOISE = 3.0  # times the typical variance, added where the camera has only just looked
-MEAN_CLIP = 3.0  # noises; no lesson counts for more, so that a missed object teaches little
-NOISE_CLIP = 2.0
-DIMMER = 6.0  # levels by which white must fall before clipped highlights are looked at again
+PLANES = ("noise", "activity", "arrival", "recent", "age", "rested", "covered")
+
+
+def noise_of(luma: np.ndarray) -> float:
+    """A first guess at the noise, from the finest detail of a picture's smoother parts."""
+    rows = luma[::4].astype(np.float32)
+    return 1 + float(np.quantile(np.abs(np.diff(rows, 2)), 0.3))
 
 
 class Background:
-    """Statistics per pixel.
+    """Statistics per pixel, in levels unless stated.
 
     Attributes:
         mean: An image.
-        noise: Variances of luma and, if there is any, of chroma.
-        lessons: How many frames each pixel has been learnt from.
-        light: The light now, relative to the mean's.
+        light: Of the last frame, relative to the mean's.
         expected: The mean in that light.
-        scorer: The thresholds that follow from all these.
+        former: The mean when an object came to cover it, or `NOWHERE`.
+        noise: The mean distance of background luma from its prediction.
+        activity: The usual distance of luma from `recent`, whatever is in view.
+        arrival: The greatest such distance since the pixel last was as expected.
+        recent: The luma of the last few updates.
+        age: How many updates the pixel has been learnt from.
+        rested: Seconds spent as foreground since the last movement.
+        covered: Seconds spent as foreground, less three times those spent as background.
+        differing: Per tile, the mask of where the last frame is not as expected.
+        unlike: The share of that frame's pixels that differ.
     """
 
-    def __init__(self, mean: np.ndarray, noise: np.ndarray, lessons: np.ndarray) -> None:
-        self.mean, self.noise, self.lessons = mean, noise, lessons
-        self._brightest = Light()  # since the highlights were last looked at
-        self._relight(Light())
-        self.scorer = Scorer(self.expected[0], self.noise)
+    def __init__(self, image: np.ndarray, noise: float | None = None) -> None:
+        self.mean, self.expected = image.copy(), image.copy()
+        self.light = plain_light()
+        self.former = np.full_like(image, NOWHERE)
+        self.recent = image[0].copy()
+        self.noise, self.activity = np.full_like(image[:2], noise or noise_of(image[0]))
+        self.arrival = np.zeros_like(self.noise)
+        self.age, self.rested, self.covered = np.zeros_like(image)
+        self.differing = np.zeros([-(-length // TILE) for length in image.shape[1:]], np.uint8)
+        self.unlike = 0.0
+        self._changed = np.empty(image.shape[1:], np.uint8)
 
     @classmethod
-    def from_image(cls, image: np.ndarray) -> Background:
-        noise = np.full_like(image[:2], FIRST_NOISE**2)
-        return cls(image.copy(), noise, np.ones_like(image[0]))
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Background:
-        mean = np.array(arrays["mean"], np.float32, order="C")
-        if mean.ndim != 3 or len(mean) not in (1, 3):
-            raise ValueError(f"the mean has the shape {mean.shape}")
-        noise, lessons = take(arrays, "noise", mean[:2]), take(arrays, "lessons", mean[0])
-        return cls(mean, np.abs(noise), np.maximum(lessons, 1))
+    def from_arrays(cls, arrays: Arrays, shape: tuple[int, ...]) -> Background:
+        background = cls(take(arrays, "mean", np.empty((3, *shape), np.float32)))
+        background.former = take(arrays, "former", background.mean)
+        for name in PLANES:
+            setattr(background, name, np.abs(take(arrays, name, background.noise)))
+        return background
 
     def arrays(self) -> Arrays:
-        return {"mean": self.expected, "noise": self.noise, "lessons": self.lessons}
+        planes = {name: getattr(self, name) for name in PLANES}
+        return {"mean": self.expected, "former": self._former_in(self.light)} | planes
 
-    def follow(self, light: Light, image: np.ndarray, hidden: np.ndarray) -> None:
-        """Relight, and take from `image` the highlights that a fall of light shows at last."""
-        self._relight(light)
-        if light.white > self._brightest.white:
-            self._brightest = light
-        elif light.white < self._brightest.white - DIMMER:
-            clipped = grow(blown(self._brightest.on(self.mean)), 1) > hidden
-            self._brightest = light
-            # A clipped mean is a lower bound, so what is darker than it is an object.
-            self.absorb(image, as_mask(clipped & (image[0] > self.expected[0] - LUMA_FLOOR)))
+    @property
+    def is_young(self) -> bool:
+        """Whether it has only just begun, or keeps turning with the camera."""
+        return bool(self.age[::4, ::4].mean() < 2 * TURNED_AGE)
 
-    def learn(
-        self, image: np.ndarray, powers: np.ndarray, clear: np.ndarray, unsure: np.ndarray
-    ) -> np.ndarray:
-        """Move the mean where `clear`, and the noise where `unsure`. Returns the luma's lesson."""
-        self.lessons += 1
-        lesson = image - self.expected
-        _learn_mean(lesson, clear, self.noise[0], self.lessons, self.light.gain, self.mean)
-        _learn_noise(powers, unsure, self.lessons, self.noise)
-        self._relight(self.light)
-        self.scorer = Scorer(self.expected[0], self.noise)
-        return lesson[0]
+    def compare(self, sample: np.ndarray, hidden: np.ndarray) -> None:
+        """Take a frame's light, judged outside the `hidden` pixels, and find where it differs."""
+        fit_light(self.mean, sample, hidden, self.light)
+        self.unlike = self._relight(sample) / hidden.size
+        self._mark(self._changed)
 
-    def absorb(self, image: np.ndarray, where: np.ndarray) -> None:
-        """Take these pixels of a frame for background, at once."""
-        for plane, mean in zip(self.light.off(image), self.mean, strict=True):
-            cv2.copyTo(plane, where, mean)
-        self._relight(self.light)
+    def fill_in(self, sample: np.ndarray, seen: np.ndarray, hidden: np.ndarray) -> None:
+        """As `compare`, for a sample that shows only `seen`. The rest becomes as expected."""
+        fit_light(self.mean, sample, hidden | (seen ^ 1), self.light)
+        self._relight(sample)
+        for plane, expected, centre in zip(
+            sample, self.expected, (0, NEUTRAL, NEUTRAL), strict=True
+        ):
+            cv2.copyTo(cv2.convertScaleAbs(expected, beta=centre), seen ^ 1, plane)
+        self.compare(sample, hidden | (seen ^ 1))
+        self.unlike *= seen.size / max(cv2.countNonZero(seen), 1)
 
-    def turn(self, view: np.ndarray, image: np.ndarray, fresh: np.ndarray) -> None:
-        """Move to the view of `image`, which alone shows the `fresh` pixels."""
-        self.mean = camera.warp_image(self.mean, view)
-        self.noise = camera.warp_image(self.noise, view)
-        for plane in self.noise:
-            plane += fresh * np.float32(FRESH_NOISE * middle(plane[::4, ::4]) + FIRST_NOISE**2)
-        self.lessons = np.minimum(camera.warp(self.lessons, view, 1), TURNED_LESSONS)
-        self.absorb(image, fresh)
-        self.scorer = Scorer(self.expected[0], self.noise)
+    def excuse_warp(self, sample: np.ndarray) -> None:
+        """Keep only the tiles that differ by more than a pixel's shift or blur could make them."""
+        beyond = np.zeros_like(self._changed)
+        for now, was in zip(as_image(sample), self.expected, strict=True):
+            beyond |= np.minimum(_outside(now, was), _outside(was, now)) > LEAST_CHANGE
+        self._mark(self._changed & beyond)
 
-    def _relight(self, light: Light) -> None:
-        self.light, self.expected = light, light.on(self.mean)
+    def is_off(self, sample: np.ndarray) -> np.ndarray:
+        """Where a sample differs by more than noise, which averages out."""
+        offsets = [np.abs(cv2.blur(plane, (3, 3))) for plane in as_image(sample) - self.expected]
+        return np.maximum.reduce(offsets) > 1.5 * self.noise + 1
+
+    def adopt_light(self, share: float) -> None:
+        """Move the mean towards the frame's light, without changing what is expected. Otherwise
+        the gain could sink and the mean's contrast rise, for as long as a camera runs."""
+        part = plain_light() + np.float32(share) * (self.light - plain_light())
+        self.mean = self.mean * part[:, :1, None] + part[:, 1:, None]
+        self.former = self._former_in(part)
+        self.light[:, 0] /= part[:, 0]
+        self.light[:, 1] -= self.light[:, 0] * part[:, 1]
+
+    def turn(self, view: np.ndarray, sample: np.ndarray) -> None:
+        """Move to the view of `sample`, which alone shows what has come into it."""
+        fresh = align.covered(view, sample.shape) == 0
+        self.mean = align.warp(self.expected, view, cv2.INTER_CUBIC)
+        self.light = plain_light()
+        self.former.fill(NOWHERE)
+        for name in PLANES:
+            setattr(self, name, align.warp(getattr(self, name), view))
+        np.minimum(self.age, TURNED_AGE, out=self.age)
+        np.copyto(self.mean, as_image(sample), where=fresh)
+        np.copyto(self.recent, sample[0], where=fresh)
+        self.age[fresh] = self.rested[fresh] = self.covered[fresh] = 0
+
+    def _mark(self, changed: np.ndarray) -> None:
+        self.differing.fill(0)
+        _mark_tiles(changed, np.empty_like(changed[0]), self.differing)
+
+    def _former_in(self, light: np.ndarray) -> np.ndarray:
+        former = self.former * light[:, :1, None] + light[:, 1:, None]
+        former[self.former == NOWHERE] = NOWHERE
+        return former
+
+    def _relight(self, sample: np.ndarray) -> int:
+        return _expect(self.mean, self.light, sample, self.noise, self.expected, self._changed)
+
+
+def _outside(plane: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """How far each pixel lies outside the range of the other plane's 3x3 around it."""
+    around = np.ones((3, 3), np.uint8)
+    return np.maximum(plane - cv2.dilate(other, around), cv2.erode(other, around) - plane)
 
 
 @pixelwise
-def _learn_mean(
-    lesson: np.ndarray,
-    clear: np.ndarray,
-    noise: np.ndarray,
-    lessons: np.ndarray,
-    gain: float,
+def _expect(
     mean: np.ndarray,
-) -> None:
-    """Clip the lesson, in place, and add its share to the mean."""
-    for channel in range(len(mean)):
-        for i in range(len(clear)):
-            bound = f32(clear[i]) * (f32(MEAN_CLIP) * np.sqrt(noise[i]) + f32(4))
-            lesson[channel, i] = step = min(max(lesson[channel, i], -bound), bound)
-            mean[channel, i] += step / (min(lessons[i], f32(MEAN_MEMORY)) * f32(gain))
+    light: np.ndarray,
+    sample: np.ndarray,
+    noise: np.ndarray,
+    expected: np.ndarray,
+    changed: np.ndarray,
+) -> int:
+    """Fill in what is expected and which pixels differ from it. Counts those that do."""
+    for plane in range(3):
+        gain, offset = light[2 * plane], light[2 * plane + 1]
+        least = f32(-NEUTRAL * (plane > 0))
+        source, target = mean[plane], expected[plane]
+        for i in range(len(noise)):
+            target[i] = min(max(gain * source[i] + offset, least), least + f32(255))
+    count = np.int32(0)
+    for i in range(len(noise)):
+        blue = abs(f32(sample[1, i]) - f32(NEUTRAL) - expected[1, i])
+        red = abs(f32(sample[2, i]) - f32(NEUTRAL) - expected[2, i])
+        change = max(abs(f32(sample[0, i]) - expected[0, i]), (blue + red) / f32(2))
+        differs = change > min(f32(NOISE_GATE) * noise[i] + f32(LEAST_CHANGE), f32(SURE_CHANGE))
+        changed[i] = differs
+        count += np.int32(differs)
+    return int(count)
 
 
-@pixelwise
-def _learn_noise(
-    powers: np.ndarray, unsure: np.ndarray, lessons: np.ndarray, noise: np.ndarray
-) -> None:
-    for channel in range(len(noise)):
-        for i in range(len(unsure)):
-            old = noise[channel, i]
-            new = min(powers[channel, i], f32(NOISE_CLIP**2) * (old + f32(1)))
-            # Without a least value, a still picture's would sink to subnormals, which are slow.
-            new = max(new, f32(1e-6))
-            noise[channel, i] += f32(unsure[i]) * (new - old) / min(lessons[i], f32(NOISE_MEMORY))
+@kernel
+def _mark_tiles(changed: np.ndarray, found: np.ndarray, tiles: np.ndarray) -> None:
+    """Mark the tiles that hold a 2x2 square of changed pixels. `found` is a row to work in."""
+    height, width = changed.shape
+    for top in range(0, height - 1, TILE):
+        found[:] = 0
+        for y in range(top, min(top + TILE, height - 1)):
+            upper, lower = changed[y], changed[y + 1]
+            for x in range(width - 1):
+                found[x] |= upper[x] & upper[x + 1] & lower[x] & lower[x + 1]
+        for x in range(width - 1):
+            tiles[top // TILE, x // TILE] |= found[x]

@@ -1,97 +1,62 @@
-"""Noticing that the background no longer describes what the camera sees.
-
-After a cut or a switch to infrared, frames are in doubt for 0.2 s: their masks are empty and they
-teach nothing, so a flash loses nothing. Then a new scene begins. So it does when a saved model or a
-picture shows another place, and when most of the frame has changed slowly and come to rest.
-"""
-
-from collections import deque
-from itertools import pairwise
+"""Noticing that the background no longer describes what the camera sees."""
 
 import cv2
 import numpy as np
 
-from bgsub.model.filters import lattice, middle, smooth
-
-JUMP = 0.4  # rise, between two frames, in the share of the frame that differs
-ABRUPT = 2.0  # times the change between the two frames before
-FLOOD = 0.8  # share of the frame that differs
-UNLIKE = 4.0  # levels by which the typical pixel differs, once the edges are no longer found
-CONFIRM = 0.2  # seconds; a flash is over sooner
-SETTLE = 0.5  # seconds for which a flooded frame must be still
-STILL = 3.0  # levels: mean change between frames
-COLOUR = 2.5  # levels: size of chroma at the typical pixel of a picture that has colour
-COLOUR_JUMP = 4.0  # times, between two frames
+from bgsub.model import tuning
+from bgsub.model.background import Background
+from bgsub.model.grid import NEUTRAL
 
 
-def _differs(luma: np.ndarray, expected: np.ndarray) -> bool:
-    return middle(np.abs(smooth(luma - expected, 2)[::4, ::4])) > UNLIKE
+def is_another_scene(background: Background, sample: np.ndarray, misfit: float) -> bool:
+    """Whether a sample, just compared and aligned with that `misfit`, shows another place, no
+    light, or a switch to or from infrared. Objects leave some of the scene as it was."""
+    gain = float(background.light[0, 0])
+    if background.unlike > tuning.UNLIKE and misfit > tuning.LOST:
+        return True
+    # Where the background has no large features, as on open water, its gain means nothing.
+    plausible = 1 / tuning.LIGHT_RANGE < gain < tuning.LIGHT_RANGE
+    if not plausible and cv2.blur(background.mean[0], (15, 15)).std() > tuning.SURE_CHANGE / 2:
+        return True
+    if background.differing.mean() <= tuning.STIRRED:
+        return False
+    colours = gain * _colour_of(background.mean, 0), _colour_of(sample, NEUTRAL)
+    return max(colours) > max(tuning.COLOUR, tuning.LIGHT_RANGE * min(colours))
 
 
-def _colour_of(image: np.ndarray) -> float:
-    if len(image) == 1:
-        return 0.0
-    return middle(np.abs(lattice(image[1])) + np.abs(lattice(image[2])), 0.6)
+def _colour_of(planes: np.ndarray, neutral: int) -> float:
+    """The size of the chroma in most parts of a picture, with its noise averaged out."""
+    cb, cr = (cv2.blur(plane[::4], (15, 1))[:, ::8] - np.float32(neutral) for plane in planes[1:])
+    sizes = np.sort(np.abs(cb) + np.abs(cr), axis=None)
+    return float(sizes[len(sizes) * 3 // 5])
 
 
 class CutWatch:
-    """Watches for a cut, a switch to infrared, or a new scene that came in gradually.
+    """Decides when frames of another scene amount to a cut.
 
-    Args:
-        given: A background that no frame has borne out yet, such as a saved one.
+    After a sudden change, frames are in doubt for a moment: their masks are empty and they teach
+    nothing, so a flash loses nothing. A change that came slowly must also come to rest, since a
+    crowd or a fast pan does not.
     """
 
-    def __init__(self, given: np.ndarray | None = None) -> None:
-        self._share = 0.0
-        self._unproven = given is not None
-        self._colour = None if given is None else _colour_of(given)
-        self._matched = self._ever_matched = False
-        self._doubted: float | None = None
-        self._settled = 0.0
-        self._recent: deque[np.ndarray] = deque(maxlen=3)
-        self._thumb: np.ndarray | None = None
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether the last frame may be of another scene, and so should teach nothing."""
-        return self._doubted is not None
+    def __init__(self) -> None:
+        self.in_doubt = False
+        self._alike = True  # whether the last frame was mostly as expected
+        self._seconds = 0.0
 
     def is_cut(
-        self,
-        image: np.ndarray,
-        expected: np.ndarray,
-        share: float,
-        match: float,
-        seconds: float,
+        self, other: bool, unlike: float, luma: np.ndarray, last_luma: np.ndarray, seconds: float
     ) -> bool:
-        """A `share` of the frame differs from the `expected` luma. `match` is the tracker's."""
-        colour = _colour_of(image)
-        last_colour = colour if self._colour is None else self._colour
-        weaker, stronger = sorted((colour, last_colour))
-        self._recent.append(image[0])
-        unlike = share > self._share + JUMP or (self._matched and match <= 0)
-        if self._unproven:
-            sudden = share >= FLOOD or (match <= 0 and _differs(image[0], expected))
-        else:
-            sudden = unlike and (self.in_doubt or self._is_abrupt())
-        if sudden or stronger > max(COLOUR, COLOUR_JUMP * weaker):
-            self._doubted = 0.0 if self._doubted is None else self._doubted + seconds
-            return self._doubted >= CONFIRM
-        self._share, self._colour, self._matched, self._doubted = share, colour, match >= 1, None
-        self._unproven = False
-
-        self._ever_matched |= match >= 1
-        lost = self._ever_matched and match <= 0 and _differs(image[0], expected)
-        if share < FLOOD and not lost:
-            self._settled, self._thumb = 0.0, None
+        """Take a frame: whether it is of an`other` scene, and the share of it that is `unlike`."""
+        alike, self._alike = self._alike, unlike < tuning.UNLIKE / 2 and not other
+        if not other:
+            self.in_doubt, self._seconds = False, 0.0
             return False
-        thumb = cv2.resize(image[0], (32, 24), interpolation=cv2.INTER_AREA)
-        if self._thumb is not None and cv2.absdiff(thumb, self._thumb).mean() < STILL:
-            self._settled += seconds
-        else:
-            self._settled, self._thumb = 0.0, thumb
-        return self._settled >= SETTLE
-
-    def _is_abrupt(self) -> bool:
-        steps = [cv2.norm(a, b, cv2.NORM_L1) for a, b in pairwise(self._recent)]
-        return len(steps) == 2 and steps[1] > ABRUPT * steps[0]
+        if self.in_doubt:
+            self._seconds += seconds
+            return self._seconds >= tuning.CONFIRM_SECONDS
+        self.in_doubt = alike
+        change = cv2.norm(cv2.blur(luma, (5, 5)), cv2.blur(last_luma, (5, 5)), cv2.NORM_L1)
+        resting = not alike and change < tuning.FAINT * luma.size
+        self._seconds = self._seconds + seconds if resting else 0.0
+        return self._seconds >= tuning.SETTLE_SECONDS

@@ -1,24 +1,21 @@
 """Between the source's pixels and the model's coarser ones.
 
 The model has half the source's width at 320x240, a quarter at 720p and 1080p, and an eighth at 4K.
-Masks go back to full size along the source's own edges.
+With fine detail it has twice that.
 """
 
 import cv2
 import numpy as np
 
-from bgsub.model.filters import Corners, bilinear, corners
-from bgsub.model.kernels import f32, inlined, kernel
 from bgsub.planes import FULL_SIZE_PIXELS, Planes
 
 LEAST_SIDE = 8  # OpenCV takes a tiny array for a scalar, so a tiny frame is padded
-EDGE_PULL = 0.43  # how much of a pixel's cover its own contrast can add or take away
-FAINT_EDGE = 24.0  # levels; the outline of a fainter object is only interpolated
+NEUTRAL = 128  # the chroma of grey
 
 
 def as_image(sample: np.ndarray) -> np.ndarray:
     image = sample.astype(np.float32)
-    image[1:] -= 128
+    image[1:] -= NEUTRAL
     return image
 
 
@@ -41,9 +38,12 @@ class Grid:
 
     def shrink(self, planes: Planes) -> np.ndarray:
         """A frame as a sample."""
-        luma, cb, cr = planes
-        present = [luma] if cb is None or cr is None else [luma, cb, cr]
-        return np.array([self.shrink_plane(plane) for plane in present])
+        present = planes[:1] if planes.cb is None or planes.cr is None else planes
+        small = type(planes)(*map(self.shrink_plane, present)).full_range()  # type: ignore[arg-type]
+        sample = np.empty((3, *self.shape), np.uint8)
+        for target, plane in zip(sample, small, strict=True):
+            target[:] = NEUTRAL if plane is None else plane
+        return sample
 
     def shrink_plane(self, plane: np.ndarray) -> np.ndarray:
         """A plane that covers the frame, at any subsampling, averaged down to the model's size."""
@@ -62,72 +62,16 @@ class Grid:
             : self.source[0], : self.source[1]
         ]
 
-    def enlarge_mask(
-        self, mask: np.ndarray, behind: np.ndarray, small_luma: np.ndarray, luma: np.ndarray
-    ) -> np.ndarray:
-        """A 0/255 mask of the source's size.
-
-        Along outlines, a pixel of the source's `luma` goes with the object if it differs from
-        the background `behind` by over half as much as the object does.
-        """
-        if self.step == 1:
-            return mask[: self.source[0], : self.source[1]] * np.uint8(255)
+    def enlarge_mask(self, cover: np.ndarray) -> np.ndarray:
+        """A 0/255 mask of the source's size, from how much of each pixel is covered, out of 255."""
         large = np.zeros(self.source, np.uint8)
-        luma = np.ascontiguousarray(luma).view()
-        luma.flags.writeable = False  # some are, and Numba would compile for both kinds
-        _enlarge(mask, behind, small_luma, luma, self.step, large)
+        left, top, width, height = cv2.boundingRect(cover)
+        if width:
+            top, left = max(top - 1, 0), max(left - 1, 0)
+            part = cover[top : top + height + 2, left : left + width + 2]
+            part = cv2.resize(part, None, fx=self.step, fy=self.step)
+            target = large[top * self.step :, left * self.step :][: len(part), : part.shape[1]]
+            if target.size:
+                part = part[: len(target), : target.shape[1]]
+                cv2.threshold(part, 127, 255, cv2.THRESH_BINARY, target)
         return large
-
-
-@kernel
-def _enlarge(
-    mask: np.ndarray,
-    behind: np.ndarray,
-    small_luma: np.ndarray,
-    luma: np.ndarray,
-    step: int,
-    large: np.ndarray,
-) -> None:
-    """Draw the squares that lie between the centres of each four of the model's pixels."""
-    height, width = mask.shape
-    for y in range(height + 1):
-        up, down = max(y - 1, 0), min(y, height - 1)
-        occupied = False
-        for x in range(width):
-            occupied |= (mask[up, x] | mask[down, x]) != 0
-        if not occupied:
-            continue
-        top = y * step - step // 2
-        rows = range(max(top, 0), min(top + step, large.shape[0]))
-        covered = mask[up, 0] + mask[down, 0]
-        for x in range(width + 1):
-            right = min(x, width - 1)
-            before, covered = covered, mask[up, right] + mask[down, right]
-            if before + covered == 0:
-                continue
-            left, start = max(x - 1, 0), x * step - step // 2
-            columns = range(max(start, 0), min(start + step, large.shape[1]))
-            if before + covered == 4:
-                for row in rows:
-                    for column in columns:
-                        large[row, column] = 255
-                continue
-            covers = corners(mask, up, down, left, right)
-            levels = corners(behind, up, down, left, right)
-            peak = _peak(corners(small_luma, up, down, left, right), levels)
-            for row in rows:
-                for column in columns:
-                    below = (f32(row - top) + f32(0.5)) / f32(step)
-                    across = (f32(column - start) + f32(0.5)) / f32(step)
-                    contrast = abs(f32(luma[row, column]) - bilinear(levels, below, across))
-                    pull = f32(EDGE_PULL) * (min(f32(2) * contrast / peak, f32(2)) - f32(1))
-                    large[row, column] = 255 * (bilinear(covers, below, across) + pull > f32(0.5))
-
-
-@inlined
-def _peak(now: Corners, behind: Corners) -> float:
-    """The object's contrast with the background."""
-    peak = f32(FAINT_EDGE)
-    for corner in range(4):
-        peak = max(peak, abs(now[corner] - behind[corner]))
-    return peak

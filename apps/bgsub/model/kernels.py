@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from accel import jit
+from _appkit import jit
 
 f32: Any = np.float32
 

@@ -3,10 +3,8 @@
 import cv2
 import numpy as np
 
-from bgsub.model.filters import as_mask, thin
 from bgsub.model.grid import Grid
-
-AGREE = 10.0  # levels
+from bgsub.model.tuning import SURE_CHANGE
 
 
 class Plate:
@@ -24,12 +22,12 @@ class Plate:
     def render(self, background: np.ndarray) -> np.ndarray:
         """The `background` image as BGR, at the source's size."""
         grid = self._grid
-        luma, *chroma = (grid.enlarge_plane(plane) for plane in background)
+        luma, cb, cr = (grid.enlarge_plane(plane) for plane in background)
         detail = self.luma - grid.enlarge_plane(grid.shrink_plane(self.luma).astype(np.float32))
         luma = luma + detail * grid.enlarge_plane(self._agreement(self.luma, background))
-        cb, cr = chroma or [np.zeros_like(luma)] * 2
         levels = np.clip(np.dstack([luma, cr + 128, cb + 128]).round(), 0, 255).astype(np.uint8)
         return cv2.cvtColor(levels, cv2.COLOR_YCrCb2BGR)
 
     def _agreement(self, luma: np.ndarray, background: np.ndarray) -> np.ndarray:
-        return thin(as_mask(np.abs(self._grid.shrink_plane(luma) - background[0]) < AGREE), 1)
+        near = np.abs(self._grid.shrink_plane(luma) - background[0]) < SURE_CHANGE
+        return cv2.erode(near.view(np.uint8), np.ones((3, 3), np.uint8))

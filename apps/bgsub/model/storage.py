@@ -1,4 +1,4 @@
-"""Saved models: a zip of NumPy arrays, with no pickles. docs/bgsub.md lists them."""
+"""Saved models: a zip of NumPy arrays, with no pickles. docs/masks.md lists them."""
 
 import json
 import zipfile
@@ -14,8 +14,9 @@ from _appkit.outputs import atomic_output
 from bgsub.settings import Settings
 
 FORMAT = "bgsub model"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 1 << 30  # unpacked; a model of 8K video takes a twentieth of this
+NOWHERE = -1000.0  # a level that no frame comes near, where a pixel has no former mean
 
 Arrays = dict[str, np.ndarray]
 
@@ -32,7 +33,7 @@ def write(path: Path, saved: Saved) -> None:
     header = {"format": FORMAT, "version": VERSION, "fps": saved.fps, "settings": settings}
     text = json.dumps(header, default=lambda number: number.item())
     with atomic_output(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, header=np.array(text), **saved.arrays)  # type: ignore[arg-type]
+        np.savez(file, header=np.array(text), **saved.arrays)  # type: ignore[arg-type]
 
 
 def read(path: Path) -> Saved:
@@ -52,6 +53,8 @@ def read(path: Path) -> Saved:
             arrays = {name: archive[name] for name in archive.files if name != "header"}
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("not finite")
+        if header["version"] == 1:
+            arrays = _from_version_1(arrays)
         return Saved(float(header["fps"]), Settings(**header["settings"]), arrays)
     except InputError:
         raise
@@ -59,12 +62,33 @@ def read(path: Path) -> Saved:
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
-        KeyError,
+        LookupError,
+        MemoryError,  # an array's header may declare any size
+        OverflowError,
         RuntimeError,
         TypeError,
         ValueError,
     ):
         raise damaged(path) from None
+
+
+def _from_version_1(old: Arrays) -> Arrays:
+    """Version 1 kept variances, left out the chroma of grey, and had fewer planes."""
+
+    def in_colour(image: np.ndarray) -> np.ndarray:
+        return np.pad(image, ((0, 3 - len(image)), (0, 0), (0, 0)))
+
+    noise = np.sqrt(np.abs(take(old, "noise", old["mean"][:2])[0]) * 2 / np.pi)
+    former = in_colour(old.get("former", old["mean"]))
+    return old | {
+        "mean": in_colour(old["mean"]),
+        "former": np.where(old.get("stay", 0) > 0, former, NOWHERE),
+        "noise": noise,
+        "activity": noise,
+        "arrival": np.abs(old["last_seen"] - old["mean"][0]),
+        "recent": old["last_seen"],
+        "age": old["lessons"],
+    }
 
 
 def damaged(path: Path) -> InputError:

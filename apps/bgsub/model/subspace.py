@@ -1,27 +1,35 @@
-"""The ways in which each tile of the background moves: swaying, rippling, shaking, flickering.
+"""The ways in which each tile of the background changes: light, sway, ripples, shake.
 
 Luma, less its running mean, is a tensor of (tile, time, row, column). `accel.rhosvd` decomposes the
 liveliest tiles of the first frames, on the chosen device, into row and column factors that all
 tiles share, and `accel.IncrementalTucker` updates them. In their coordinates each tile has its own
-subspace along time. Foreground pixels get a weight of zero, and no direction explains more than a
-few times its own spread, so ripples and sway are explained and objects are not.
+subspace along time. The tile's mean and its two slopes join that, for a gain and a small shift.
+
+Foreground is missing data: a frame is fitted by reweighted least squares on the other pixels, and
+that fit stands in for the foreground when the frame is learnt.
 """
 
 import numpy as np
 
 import accel
-from accel.batched import IncrementalSubspaces
 from accel.devices import Device
-from bgsub.model.kernels import f32, kernel
+from accel.streaming.batched import IncrementalSubspaces
+from bgsub.model.kernels import f32, inlined, kernel
 from bgsub.model.storage import Arrays, take
+from bgsub.model.tuning import (
+    DECOMPOSED_TILES,
+    HIDDEN_WEIGHT,
+    LEAST_SPREAD,
+    LOCAL_GAIN,
+    LOCAL_SHIFT,
+    OUTLIER,
+)
 from bgsub.settings import TILE, Settings
 
-DECOMPOSED_TILES = 48  # the liveliest tiles stand for all, which keeps the device's work small
 BLOCK = 8  # frames in one incremental update
 TRACE = 0.02  # of the background, added so that the factors are sensible when nothing moves
-NOISE = 3.0  # levels; a direction of less spread explains little
-SLIGHT = 6.0  # levels; a row of tiles skips a direction if none of them has this much spread
-REACH = 4.0  # spreads; no direction explains more, so none explains an object away
+AREA = TILE * TILE
+FIXED = 3  # directions that come from the mean
 
 
 class Subspace:
@@ -38,33 +46,53 @@ class Subspace:
     def forget(self) -> None:
         """Drop what each tile has learnt, as when the camera has turned."""
         rows, columns, time = self._settings.ranks
+        count = self._down * self._across
         self._local = IncrementalSubspaces(
-            self._down * self._across, rows * columns, max(time, 1), self._settings.forgetting
+            count, rows * columns, max(time, 1), self._settings.forgetting
         )
+        self._patterns = np.zeros((count, time, AREA), np.float32)
+        if self._shared is not None:
+            self._waiting = []
 
-    def remove_from(self, residual: np.ndarray, clear: np.ndarray) -> np.ndarray:
-        """A luma residual, less what the background could cause, judged by the `clear` pixels."""
-        if not self._local.weight:
-            return residual
-        left, scratch = np.empty_like(residual), np.empty((TILE + 1, residual.shape[1]), np.float32)
-        _remove(residual, clear, self._patterns, self._local.spreads, scratch, left)
-        return left
+    def explain(
+        self,
+        luma: np.ndarray,
+        expected: np.ndarray,
+        noise: np.ndarray,
+        hidden: np.ndarray,
+        tiles: np.ndarray,
+    ) -> np.ndarray:
+        """How much of `luma - expected` the background accounts for, in the marked `tiles`."""
+        explained = np.zeros_like(expected)
+        if rank := self._settings.ranks[2]:
+            scratch = np.empty((FIXED + rank + 4, AREA), np.float32)
+            system = np.empty((FIXED + rank, FIXED + rank + 1))
+            model = self._patterns, self._local.spreads
+            _explain(luma, expected, noise, hidden, tiles, *model, scratch, system, explained)
+        return explained
 
     def learn(self, residual: np.ndarray, background: np.ndarray) -> None:
-        """Take a luma residual, zero at foreground pixels. Factors change once a block is full."""
+        """Take a luma residual without foreground. Factors change once a block is full."""
         if not self._settings.ranks[2]:
             return
-        self._waiting.append(self._padded(residual))
+        self._waiting.append(self._tiles(residual))
         if len(self._waiting) < (BLOCK if self._shared else self._settings.initial_frames):
             return
-        planes, self._waiting = self._waiting, []
+        tensor, self._waiting = np.stack(self._waiting, axis=1), []  # (tile, time, row, column)
+        energies = np.einsum("atij,atij->a", tensor, tensor) / tensor.shape[1]
+        count = DECOMPOSED_TILES // BLOCK if self._shared else DECOMPOSED_TILES
+        liveliest = np.argsort(-energies, kind="stable")[:count]
+        slices = tensor[liveliest] + TRACE * self._tiles(background)[liveliest, None]
+        slices = np.ascontiguousarray(slices.transpose(2, 3, 1, 0)).reshape(TILE, TILE, -1)
         if self._shared is None:
-            self._start(self._liveliest(planes, background, DECOMPOSED_TILES))
+            self._start(slices)
         else:
-            self._shared.update(self._liveliest(planes, background, DECOMPOSED_TILES // BLOCK))
+            self._shared.update(slices)
             self._adopt(self._shared)
-        self._local.update(np.stack([self._cores(plane) for plane in planes], axis=1))
-        self._draw_patterns()
+        # A tile that changes by under two levels has nothing to teach, and is most of most scenes.
+        lively = np.flatnonzero(energies > 4 * AREA)
+        self._local.update(self._rows_and_columns(tensor[lively]), lively)
+        self._draw_patterns(lively)
 
     def arrays(self) -> Arrays:
         if self._shared is None:
@@ -97,7 +125,7 @@ class Subspace:
         self._local.directions = take(arrays, "directions", self._local.directions)
         self._local.spreads = take(arrays, "spreads", self._local.spreads)
         shared.weight, self._local.weight = take(arrays, "weights", np.zeros(2)).tolist()
-        self._draw_patterns()
+        self._draw_patterns(np.arange(len(spreads)))
         return True
 
     def _start(self, slices: np.ndarray) -> None:
@@ -120,78 +148,110 @@ class Subspace:
         )
         self._rows, self._columns = rows, columns
 
-    def _draw_patterns(self) -> None:
-        """Lay the tiles' directions side by side as planes, which makes each frame's work less."""
-        rows, columns, time = self._settings.ranks
-        cores = self._local.directions.reshape(self._down, self._across, time, rows, columns)
-        wide = cores.transpose(2, 0, 3, 1, 4).reshape(-1, columns) @ self._columns.T
-        planes = self._rows @ wide.reshape(time * self._down, rows, -1)
-        self._patterns = planes.reshape(time, self._down * TILE, -1)
+    def _draw_patterns(self, tiles: np.ndarray) -> None:
+        """Lay these tiles' directions out in pixels."""
+        directions = self._local.directions[tiles]
+        self._patterns[tiles] = directions @ np.kron(self._rows, self._columns).T
 
-    def _liveliest(
-        self, planes: list[np.ndarray], background: np.ndarray, count: int
-    ) -> np.ndarray:
-        """The tiles with the most energy, as slices: (row, column, time and tile)."""
-        tensor = np.stack(planes).reshape(-1, self._down, TILE, self._across, TILE)
-        energy = np.einsum("tdiaj,tdiaj->da", tensor, tensor)
-        down, across = np.divmod(
-            np.argsort(-energy, axis=None, kind="stable")[:count], self._across
-        )
-        trace = self._padded(TRACE * background).reshape(1, *tensor.shape[1:])
-        tiles = tensor[:, down, :, across] + trace[:, down, :, across]  # (tile, time, row, column)
-        return np.ascontiguousarray(tiles.transpose(2, 3, 1, 0)).reshape(TILE, TILE, -1)
+    def _rows_and_columns(self, tensor: np.ndarray) -> np.ndarray:
+        """(tile, time, row, column) in the shared factors' coordinates: (tile, time, core)."""
+        count, time = tensor.shape[:2]
+        both = np.kron(self._rows, self._columns)
+        return (tensor.reshape(-1, AREA) @ both).reshape(count, time, both.shape[1])
 
-    def _padded(self, plane: np.ndarray) -> np.ndarray:
+    def _tiles(self, plane: np.ndarray) -> np.ndarray:
         padded = np.zeros((self._down * TILE, self._across * TILE), np.float32)
         padded[: self._shape[0], : self._shape[1]] = plane
-        return padded
-
-    def _cores(self, padded: np.ndarray) -> np.ndarray:
-        """Each tile in the coordinates of the shared factors: (tile, rows x columns)."""
-        short = self._rows.T @ padded.reshape(self._down, TILE, -1)
-        cores = short.reshape(-1, TILE) @ self._columns
-        cores = cores.reshape(self._down, self._rows.shape[1], self._across, -1).swapaxes(1, 2)
-        return cores.reshape(self._down * self._across, -1)
+        tiles = padded.reshape(self._down, TILE, self._across, TILE).swapaxes(1, 2)
+        return tiles.reshape(-1, TILE, TILE)
 
 
 @kernel
-def _remove(
-    residual: np.ndarray,
-    clear: np.ndarray,
+def _explain(
+    luma: np.ndarray,
+    expected: np.ndarray,
+    noise: np.ndarray,
+    hidden: np.ndarray,
+    tiles: np.ndarray,
     patterns: np.ndarray,
     spreads: np.ndarray,
     scratch: np.ndarray,
-    left: np.ndarray,
+    system: np.ndarray,
+    explained: np.ndarray,
 ) -> None:
-    """Project each tile on its patterns, a row of tiles at a time, and leave the rest in `left`."""
-    height, width = residual.shape
-    across, along = patterns.shape[2] // TILE, scratch[TILE]
-    for band in range(patterns.shape[1] // TILE):
-        top, rows = band * TILE, min(TILE, height - band * TILE)
+    """Fit each marked tile. Directions are scaled by their usual size, so the prior is 1."""
+    height, width = luma.shape
+    basis, change, trust, weights, fit = scratch[4:], scratch[0], scratch[1], scratch[2], scratch[3]
+    gain, across, down = basis[0], basis[1], basis[2]
+    for tile in range(tiles.size):
+        if not tiles.flat[tile]:
+            continue
+        top, left = tile // tiles.shape[1] * TILE, tile % tiles.shape[1] * TILE
+        rows, columns = min(TILE, height - top), min(TILE, width - left)
+        if rows * columns < AREA:
+            scratch[: 4 + FIXED] = 0
+        level = f32(0)
+        # Unsigned indices need no check for counting from the end.
+        first, last = np.uintp(left), np.uintp(width - 1)
         for y in range(rows):
-            for x in range(width):
-                left[top + y, x] = residual[top + y, x]
-                scratch[y, x] = residual[top + y, x] * f32(clear[top + y, x])
-        for rank in range(len(patterns)):
-            widest = f32(0)
-            for tile in range(across):
-                widest = max(widest, spreads[band * across + tile, rank])
-            if widest < SLIGHT:
-                break
-            along[:] = 0
-            for y in range(rows):
-                for x in range(width):
-                    along[x] += scratch[y, x] * patterns[rank, top + y, x]
-            for tile in range(across):
-                own, spread = (
-                    along[tile * TILE : (tile + 1) * TILE],
-                    spreads[band * across + tile, rank],
-                )
-                total = 0.0
-                for x in range(len(own)):
-                    total += own[x]
-                total *= spread * spread / (spread * spread + NOISE**2)
-                own[:] = min(max(total, -REACH * spread), REACH * spread)
-            for y in range(rows):
-                for x in range(width):
-                    left[top + y, x] -= along[x] * patterns[rank, top + y, x]
+            row, start = top + y, np.uintp(y * TILE)
+            now, here, covered, noisy = luma[row], expected[row], hidden[row], noise[row]
+            above, below = expected[max(row - 1, 0)], expected[min(row + 1, height - 1)]
+            before = here[max(left - 1, 0)]
+            for x in range(columns):
+                at, to = first + np.uintp(x), start + np.uintp(x)
+                after = here[min(at + np.uintp(1), last)]
+                change[to] = f32(now[at]) - here[at]
+                trust[to] = f32(1) - f32(1 - HIDDEN_WEIGHT) * f32(covered[at])
+                gain[to] = f32(LOCAL_GAIN) * here[at]
+                across[to] = f32(LOCAL_SHIFT / 2) * (after - before)
+                down[to] = f32(LOCAL_SHIFT / 2) * (below[at] - above[at])
+                level, before = level + noisy[at], here[at]
+        scale = f32(OUTLIER) * (level / f32(rows * columns) + f32(1))
+        count = FIXED
+        while count < len(basis) and spreads[tile, count - FIXED] > LEAST_SPREAD:
+            for i in range(AREA):
+                basis[count, i] = patterns[tile, count - FIXED, i] * spreads[tile, count - FIXED]
+            count += 1
+        fit[:] = 0
+        for tolerance in (f32(4), f32(1)):
+            reach = (tolerance * scale) ** 2
+            for i in range(AREA):
+                weights[i] = trust[i] * reach / (reach + (change[i] - fit[i]) ** 2) / scale**2
+            _solve(basis, count, change, weights, fit, system)
+        for y in range(rows):
+            for x in range(columns):
+                explained[top + y, np.uintp(left + x)] = fit[np.uintp(y * TILE + x)]
+
+
+@inlined
+def _solve(
+    basis: np.ndarray,
+    count: int,
+    change: np.ndarray,
+    weights: np.ndarray,
+    fit: np.ndarray,
+    system: np.ndarray,
+) -> None:
+    """Weighted ridge regression of `change` on the first `count` of `basis`, into `fit`."""
+    for row in range(count):
+        for i in range(AREA):
+            fit[i] = weights[i] * basis[row, i]
+        for column in range(row, count + 1):
+            other, total = basis[column] if column < count else change, f32(0)
+            for i in range(AREA):
+                total += fit[i] * other[i]
+            system[row, column] = total + (row == column)
+    for pivot in range(count):
+        for row in range(pivot + 1, count):
+            share = system[pivot, row] / system[pivot, pivot]
+            for column in range(row, count + 1):
+                system[row, column] -= share * system[pivot, column]
+    fit[:] = 0
+    for row in range(count - 1, -1, -1):
+        for column in range(row + 1, count):
+            system[row, count] -= system[row, column] * system[column, count]
+        system[row, count] /= system[row, row]
+        amount = f32(system[row, count])
+        for i in range(AREA):
+            fit[i] += amount * basis[row, i]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import inlined, inner, outer
+from _appkit.jit import inlined, inner, outer
 from bgsub.tracking import looks
 
 STRETCH = 64  # pixels that are passed over at once where a row does not change

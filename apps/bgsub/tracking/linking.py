@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 from bgsub.tracking.blobs import AREA, BODY_X, BODY_Y, HEIGHT, LEFT, LEVEL, TOP, WIDTH, Blob
 
 GAP_SECONDS = 1.0  # for which a track may go unseen

@@ -15,7 +15,7 @@ import math
 import cv2
 import numpy as np
 
-from accel.jit import as_int, inlined, inner
+from _appkit.jit import as_int, inlined, inner
 
 PLATE_SECONDS = 0.4  # between renewals of the plate
 NOISE = 2.0  # grey levels of texture that say nothing

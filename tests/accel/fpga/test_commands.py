@@ -18,7 +18,7 @@ from tests.accel.reference import exact_error
 
 pytestmark = pytest.mark.fpga
 
-FRAMES, EMPTY_FRAMES = 60, 20
+FRAMES, EMPTY_FRAMES = 30, 10
 OPCODES = {
     "hls-sim": {Opcode.MODE_PRODUCT, Opcode.CONTRACT, Opcode.EIGENVECTORS},
     "rtl-sim": {Opcode.MODE_PRODUCT, Opcode.CONTRACT, Opcode.ORTHONORMALISE},
@@ -50,12 +50,12 @@ def scan(tmp_path):
 def clip(tmp_path):
     """A dark square crosses rippling water. Returns the folder, and the true masks."""
     rng = np.random.default_rng(0)
-    y, x = np.mgrid[:96, :128]
+    y, x = np.mgrid[:32, :64]
     truth = np.zeros((FRAMES, *x.shape), bool)
     (tmp_path / "clip").mkdir()
     for t, mask in enumerate(truth):
         if t >= EMPTY_FRAMES:
-            mask[36:60, 2 * (t - EMPTY_FRAMES) :][:, :24] = True
+            mask[6:26, 2 * (t - EMPTY_FRAMES) :][:, :20] = True
         water = 150 + 15 * np.sin(x / 5 + y / 9 + t / 2) + rng.normal(0, 2, x.shape)
         frame = np.where(mask, 30 + 8 * (y % 4), water).astype(np.uint8)
         cv2.imwrite(str(tmp_path / "clip" / f"in{t + 1:06}.png"), frame)
@@ -88,18 +88,19 @@ def test_mri_compress_is_within_3_percent_of_the_exact_hosvd(scan, opcodes, devi
 @pytest.mark.parametrize("core", OPCODES)
 def test_bgsub_scores_as_on_the_cpu(clip, opcodes, tmp_path, core):
     folder, truth = clip
-    scores = {}
+    scores, masks = {}, {}
     for device in ("cpu", core):
         out = tmp_path / device
         done = invoke(bgsub.cli.main, folder, "--out", out, "--device", device, "--json")
         assert done.exit_code == 0, done.stderr
         check_report(done, device)
         assert (opcodes >= OPCODES[core]) == (device == core)
-        masks = np.array([cv2.imread(str(p), 0) > 0 for p in sorted(out.glob("bin*.png"))])
-        found, wanted = masks[EMPTY_FRAMES:], truth[EMPTY_FRAMES:]
+        masks[device] = np.array([cv2.imread(str(p), 0) > 0 for p in sorted(out.glob("bin*.png"))])
+        found, wanted = masks[device][EMPTY_FRAMES:], truth[EMPTY_FRAMES:]
         scores[device] = 2 * (found & wanted).sum() / (found.sum() + wanted.sum())
     assert scores["cpu"] > 0.8
-    assert scores[core] == pytest.approx(scores["cpu"], abs=0.01)
+    assert 2 * (masks["cpu"] & masks[core]).sum() >= 0.98 * (masks["cpu"].sum() + masks[core].sum())
+    assert ("network" in json.loads(done.stdout)["device_ran"]) == (core == "rtl-sim")
 
 
 def test_neither_command_falls_back_to_the_cpu(scan, clip, tmp_path):

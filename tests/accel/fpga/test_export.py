@@ -8,9 +8,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from _appkit.hardware import main
 from accel.fpga.boards import BOARDS
 from accel.hls.design import DESIGN
+from rhosvd.cli import main
 
 pytestmark = pytest.mark.fpga
 
@@ -135,9 +135,7 @@ def test_nothing_is_replaced_unasked(tmp_path):
     ],
 )
 def test_what_runs_without_which_packages(tmp_path, arguments, absent):
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({absent})); import _appkit.hardware as h"
-    )
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import rhosvd.cli as h"
     command = [sys.executable, "-c", f"{script}; h.main()", *arguments]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 import accel
-from _appkit.hardware import main
 from accel.devices import DEVICE_NAMES
 from accel.errors import DeviceError
+from rhosvd.cli import main
 
 pytestmark = pytest.mark.fpga
 

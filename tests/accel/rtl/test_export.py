@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 from rtl_area import SMALL, xilinx_area
 
-from _appkit.hardware import main
 from accel.fpga.boards import BOARDS
 from accel.rtl.geometry import GEOMETRIES
+from rhosvd.cli import main
 from tests.accel.fpga.test_export import run_tcl
 
 pytestmark = pytest.mark.fpga

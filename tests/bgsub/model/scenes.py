@@ -59,7 +59,7 @@ def leg_before_floor():
 
 def masks_of(clip, *, scouted, fps=25, **options):
     """The masks of a list of (frame, truth), as booleans."""
-    model = Subtractor(fps, **options)
+    model = Subtractor(fps=fps, **options)
     if scouted:
         last = min(len(clip) - 1, int(SCOUT_SECONDS * fps))
         chosen = np.unique(np.linspace(0, last, SCOUT_FRAMES).astype(int))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import zipfile
 from pathlib import Path
 
 import cv2
@@ -146,7 +147,7 @@ def test_the_background_is_clean_and_sharp_at_the_sources_size():
 
 
 def test_a_loaded_model_goes_on_as_the_saved_one_does(tmp_path):
-    model = Subtractor(10, hold=math.inf, median=5)
+    model = Subtractor(fps=10, hold=math.inf, median=5)
     for frame, _ in CLIP[:30]:
         model.apply(frame)
     model.save(tmp_path / "camera")
@@ -164,7 +165,7 @@ def test_a_loaded_model_goes_on_as_the_saved_one_does(tmp_path):
 @pytest.mark.parametrize("start", ["saved", "picture"])
 @pytest.mark.parametrize("seed", [7, 8, 9])
 def test_a_start_from_another_scene_is_a_cut(start, seed, tmp_path):
-    model = Subtractor(10, background=CLIP[0][0])
+    model = Subtractor(fps=10, background=CLIP[0][0])
     if start == "saved":
         for frame, _ in CLIP[:30]:
             model.apply(frame)
@@ -176,8 +177,9 @@ def test_a_start_from_another_scene_is_a_cut(start, seed, tmp_path):
     assert f_measure(masks[10:], clip[10:]) > 0.95
 
 
-def test_a_model_of_version_1_loads():
-    model = Subtractor.load(GOLDEN)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_version_loads(version):
+    model = Subtractor.load(GOLDEN.with_name(f"version{version}.model"))
     assert np.abs(model.background() - SCENE[:48, :64]).mean() < 2
     clip = [shoot(SCENE[:48, :64], 0, [(20, 10, 16)])]
     assert f_measure(model.apply(clip[0][0])[None] > 0, clip) > 0.95
@@ -190,7 +192,7 @@ def test_a_bad_model_file_is_refused(damage, tmp_path):
     path = tmp_path / "bad.npz"
     with np.load(GOLDEN) as saved:
         arrays = dict(saved)
-    header = json.loads(arrays["header"].item()) | {"version": 2}
+    header = json.loads(arrays["header"].item()) | {"version": 3}
     changes = {
         "pickle": {"mean": np.array([{}])},
         "shape": {"noise": arrays["noise"][:, 1:]},
@@ -221,9 +223,82 @@ def test_factors_start_on_the_device_and_are_then_updated(monkeypatch):
 
 
 def test_a_saved_model_remembers_the_floor_behind_what_it_absorbed(tmp_path):
-    model, frames = Subtractor(10), [frame for frame, _ in leg_before_floor()]
+    model, frames = Subtractor(fps=10), [frame for frame, _ in leg_before_floor()]
     for frame in frames[:100]:
         model.apply(frame)
     model.save(tmp_path / "camera")
     loaded = Subtractor.load(tmp_path / "camera")
     assert not np.array([loaded.apply(frame) for frame in frames[100:]])[10:].any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "named"),
+    [
+        ((500,), {}, "fps=500.*hold"),
+        ((500, 16, True), {}, "hold"),
+        ((), {"history": 200}, "hold"),
+        ((), {"varThreshold": 25}, "sensitivity"),
+        ((), {"detectShadows": False}, "shadows are always background"),
+    ],
+)
+def test_opencvs_arguments_are_answered_with_ours(arguments, options, named):
+    with pytest.raises(TypeError, match=named):
+        Subtractor(*arguments, **options)
+
+
+def started(**options):
+    model = Subtractor(fps=5, **options)
+    for i in range(20):
+        model.apply(shoot(SCENE, i)[0])
+    model.apply(shoot(SCENE, 19)[0], learningRate=0)
+    return model
+
+
+def test_a_learning_rate_of_0_freezes_the_model():
+    model = started(hold=1)
+    before = model.getBackgroundImage()
+    masks = [model.apply(frame, learningRate=0) > 0 for frame, _ in RESTING * 3]
+    assert f_measure(np.array(masks), RESTING * 3) > 0.95
+    model.apply(shoot(SCENE, 19)[0], None, 0)
+    assert np.abs(model.getBackgroundImage() - before.astype(int)).mean() < 1
+
+
+def test_a_learning_rate_of_1_starts_afresh():
+    model = started()
+    assert not model.apply(RESTING[0][0], learningRate=1).any()
+    assert not model.apply(RESTING[1][0]).any()
+
+
+def test_a_learning_rate_between_sets_how_fast_the_mean_moves():
+    model, tinted = started(ranks=(10, 10, 0)), SCENE.copy()
+    tinted[40:80, 60:100] += 2
+    before = model.background().astype(float)
+    model.apply(shoot(tinted, 0, noise=0)[0], learningRate=0.5)
+    model.apply(shoot(SCENE, 19)[0], learningRate=0)
+    assert (model.background() - before)[45:75, 65:95].mean() == pytest.approx(1, abs=0.3)
+
+
+def test_a_mask_that_is_passed_in_is_filled():
+    given = np.zeros(SCENE.shape[:2], np.uint8)
+    np.testing.assert_array_equal(started().apply(RESTING[0][0], given), given)
+    assert given.any()
+
+
+def test_a_model_that_declares_a_huge_array_is_damaged(tmp_path):
+    with zipfile.ZipFile(GOLDEN) as good, zipfile.ZipFile(tmp_path / "bad", "w") as bad:
+        for name in set(good.namelist()) - {"mean.npy"}:
+            bad.writestr(name, good.read(name))
+        with bad.open("mean.npy", "w") as entry:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (3, 10**7, 10**7)}
+            np.lib.format.write_array_header_1_0(entry, header)
+    with pytest.raises(ValueError, match="damaged"):
+        Subtractor.load(tmp_path / "bad")
+
+
+def test_a_model_loads_at_another_detail(tmp_path):
+    image, model = scenery(size=(250, 330)), Subtractor()
+    model.apply(shoot(image, 0)[0])
+    model.save(tmp_path / "camera")
+    clip = [shoot(image, 1, [(100, 100, 40)])]
+    mask = Subtractor.load(tmp_path / "camera", detail="fine").apply(clip[0][0])
+    assert f_measure(mask[None] > 0, clip) > 0.9

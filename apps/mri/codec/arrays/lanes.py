@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from accel.jit import vector_address
+from _appkit.jit import vector_address
 
 LANES = 16
 Lanes = Any

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from accel.jit import inlined
+from _appkit.jit import inlined
 from mri.codec.arrays.lanes import (
     FLOATS,
     INTEGERS,

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from accel.jit import inner, outer
+from _appkit.jit import inner, outer
 from mri.codec.arrays.lanes import LANES, larger, load, spread, store
 
 ROWS = 4  # sums that `mix` holds in registers at once

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from accel.jit import inner
+from _appkit.jit import inner
 from mri.codec.arrays.products import whole_lanes
 from mri.codec.bands.grid import COLOURS, HERE, Grid, X, Y, Z
 

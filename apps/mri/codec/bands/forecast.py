@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inner
+from _appkit.jit import as_int, inner
 from mri.codec.arrays.lanes import aligned_zeros
 from mri.codec.arrays.products import NO_FLOOR, mix, whole_lanes
 from mri.codec.bands.contexts import BATCH, INPUTS, TRAITS

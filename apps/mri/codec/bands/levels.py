@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inner
+from _appkit.jit import as_int, inner
 from mri.codec.bands import trellis
 from mri.codec.bands.contexts import BATCH, LARGEST
 from mri.codec.bands.trellis import NEXT_STATE

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 
 _BIN_SHIFT = 21  # of a float32's bits: four bins to the octave
 _BINS = slice(4 * (127 - 26), 4 * (127 + 14))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inlined, inner, outer
+from _appkit.jit import as_int, inlined, inner, outer
 from mri.codec.bands.contexts import BEFORE, LARGEST, expect
 from mri.codec.bands.grid import Grid
 from mri.codec.entropy.rangecoder import (

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import inner
+from _appkit.jit import inner
 from mri.codec.arrays.products import whole_lanes
 from mri.codec.bands.contexts import BATCH
 from mri.codec.bands.grid import Grid

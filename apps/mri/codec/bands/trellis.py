@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from accel.jit import as_int, inlined, inner
+from _appkit.jit import as_int, inlined, inner
 from mri.codec.entropy.rangecoder import EVEN_LEVELS, LEVELS, PRECISION, TOKENS, Coder, token_of
 
 # The next state after an even and an odd index. Odd states use the odd quantiser.

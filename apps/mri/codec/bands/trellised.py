@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inner, outer
+from _appkit.jit import as_int, inner, outer
 from mri.codec.bands import contexts, forecast, stencils
 from mri.codec.bands.contexts import AROUND, BATCH, LARGEST, LAST_OWN, LAST_WIDE, OWN, PLANES, WIDE
 from mri.codec.bands.forecast import ROW_MEAN, ROW_STENCILS, ROWS

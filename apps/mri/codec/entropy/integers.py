@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inner, outer
+from _appkit.jit import as_int, inner, outer
 from mri.codec.entropy.labels import steps_back
 from mri.codec.entropy.rangecoder import (
     FRACTION,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel.jit import as_int, inlined, inner, outer
+from _appkit.jit import as_int, inlined, inner, outer
 from mri.codec.entropy.rangecoder import FLAGS, NUMBERS, Coder, code_flag, code_magnitude
 from mri.codec.entropy.stream import Stream
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.jit import as_int, inlined, inner, leading_zeros, outer
+from _appkit.jit import as_int, inlined, inner, leading_zeros, outer
 
 TOKENS = 64  # 0 to 7 stand for themselves; then two for each octave, up to 2**31
 PRECISION = 20  # bits of a probability

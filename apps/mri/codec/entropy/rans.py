@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from accel.jit import as_int, inlined, inner, outer, trailing_zeros
+from _appkit.jit import as_int, inlined, inner, outer, trailing_zeros
 from mri.codec.arrays.lanes import LANES, aligned_zeros, intrinsic, load, positives, read, repeated
 
 LEVELS = 84  # level l expects errors of about 2 ** ((l - UNIT_LEVEL) / 4)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 from mri.codec.entropy.rangecoder import (
     CODE_BYTES,
     FRACTION,

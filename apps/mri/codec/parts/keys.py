@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 
 PALETTE = 1 << 16  # keys, at most
 _SLOT_BITS = 18

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import inlined
+from _appkit.jit import inlined
 from mri.codec.arrays.lanes import Lanes, load, octaves, spread
 from mri.codec.prediction.planes import CHANGE, PRIOR, Fold, around, before
 

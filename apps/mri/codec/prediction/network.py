@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import inlined
+from _appkit.jit import inlined
 from mri.codec.arrays.lanes import LANES, Lanes, aligned_zeros, load, octaves, spread, store
 from mri.codec.arrays.layers import (
     AT_ONCE,

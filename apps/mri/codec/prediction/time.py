@@ -6,7 +6,7 @@ each voxel's best mixture so far. Its gains, the same for all voxels, are sent w
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 from mri.codec.arrays.lanes import LANES, larger, load, smaller, spread, store
 from mri.codec.prediction.linear import UNIT
 from mri.codec.prediction.planes import LIMIT

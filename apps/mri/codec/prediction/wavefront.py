@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import as_int, inlined, outer
+from _appkit.jit import as_int, inlined, outer
 from mri.codec.arrays.lanes import (
     LANES,
     Lanes,

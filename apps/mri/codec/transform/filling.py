@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 
 
 def fill(values: np.ndarray, unknown: np.ndarray) -> None:

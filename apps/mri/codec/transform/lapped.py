@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 from mri.codec.arrays.products import NO_FLOOR, mix
 
 ONE = 1 << 12  # the matrices that define a transform are integers, in units of 1 / ONE

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.jit import outer
+from _appkit.jit import outer
 from mri.codec.arrays.lanes import LANES, aligned_zeros, larger, load, positives, smaller, store
 from mri.codec.arrays.layers import AT_ONCE, keep_units, load_layers, pair, paired, weigher
 from mri.codec.entropy.stream import Stream

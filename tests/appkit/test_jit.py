@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-KERNEL = "from accel.jit import outer\n{}\n@outer\ndef {}():\n    return {}\n"
+KERNEL = "from _appkit.jit import outer\n{}\n@outer\ndef {}():\n    return {}\n"
 
 
 def test_a_cached_kernel_follows_a_change_to_one_that_it_calls(tmp_path):

@@ -1,4 +1,4 @@
-"""How Numba kernels are declared. `import accel` does not load this, so it needs only NumPy.
+"""How Numba kernels are declared.
 
 All use of Numba's private parts stands here: its cache, the `_nrt` option, its counts of zero bits
 and the inside of its arrays. Its public cache would cost each process 0.3 s and 47 MB more, so

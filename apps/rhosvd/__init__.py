@@ -1,0 +1,1 @@
+"""The `rhosvd` command. The libraries are `accel`, `bgsub` and `mri`."""

@@ -1,0 +1,62 @@
+"""The shipped network, its runtime, and its training."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bgsub.model import evidence, network
+from data.scenes import KINDS, film
+from tests.bgsub.model.scenes import crossing, f_measure, masks_of, scenery, shoot
+
+
+def test_the_weights_are_under_500_kb():
+    assert network.WEIGHTS.stat().st_size < 500_000
+
+
+def test_the_runtimes_telemetry_is_off_before_it_loads():
+    code = """
+import os, sys
+seen = []
+def note(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        seen.append(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(note)
+import bgsub
+bgsub.Subtractor()
+assert seen == ["1"], seen
+"""
+    environment = {name: value for name, value in os.environ.items() if "ORT_" not in name}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+
+
+def test_a_scene_of_every_kind_is_the_same_each_time():
+    first, second = (list(film(3, KINDS, (96, 64), frames=4)) for _ in range(2))
+    assert len(first) == 4
+    for one, other in zip(first, second, strict=True):
+        for plane, same in zip(one, other, strict=True):
+            np.testing.assert_array_equal(plane, same)
+
+
+@pytest.mark.torch
+def test_the_export_computes_what_was_trained(tmp_path):
+    import torch
+    from video.unet import UNet, export
+
+    torch.manual_seed(0)
+    trained, planes = UNet(), torch.randn(1, len(evidence.PLANES), 48, 80)
+    export(trained, tmp_path / "network.onnx")
+    odds = network.load(tmp_path / "network.onnx")(planes[0].numpy())
+    np.testing.assert_allclose(odds, trained(planes)[0].detach(), atol=1e-5)
+
+
+@pytest.mark.torch
+def test_a_moments_training_finds_a_plain_object(tmp_path, monkeypatch):
+    import train_masks
+
+    train_masks.main(["--out", str(tmp_path / "network.onnx"), "--share", "0.006"])
+    monkeypatch.setattr(network, "WEIGHTS", tmp_path / "network.onnx")
+    clip = [shoot(scenery(), i, crossing(i), colour=(250, 250, 250)) for i in range(30)]
+    assert f_measure(masks_of(clip, scouted=False), clip) > 0.6
