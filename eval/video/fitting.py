@@ -1,6 +1,7 @@
 """Gradient descent on crops of examples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -71,7 +72,8 @@ def _orthogonal(step: Tensor) -> Tensor:
 
 def fit(network: UNet, pools: Sequence[Pool], steps: int, rate: float, rng: Generator) -> float:
     """Train at a rate that warms up and then falls to nothing. Returns the last steps' loss."""
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layout: dict[str, Any] = {"memory_format": torch.channels_last}
+    network.to(**layout)
     hidden = [w for w in network.parameters() if w.ndim > 1 and w is not network.head.weight]
     others = [each for each in network.parameters() if all(each is not h for h in hidden)]
     adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
