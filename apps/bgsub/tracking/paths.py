@@ -12,7 +12,7 @@ import numpy as np
 from bgsub.tracking.linking import Sighting
 from bgsub.tracking.marks import Marks, Shape
 
-JITTER, LEAST_MOVE = 0.03, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
+JITTER, LEAST_MOVE = 0.1, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
 CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # likewise: how far it must be past a line or out of a zone
 RETURN_SECONDS = 0.6  # to cross back sooner is a fault of the mask
 

@@ -112,7 +112,8 @@ class Judge:
             return REAL
         if is_steady and known.steady_seconds >= RESTING_SECONDS:
             is_glow = known.is_lit and known.sharpness < BLURRED
-            return REAL if share >= SMALL and not is_glow and not is_erratic else STILL
+            is_plain = share >= SMALL and known.contrast >= 2 * FAINT
+            return REAL if is_plain and not is_glow and not is_erratic else STILL
         return _by_looks(known, size, share, period >= LAPSE_SECONDS, is_erratic)
 
 
