@@ -465,7 +465,7 @@ def filtered(reader, volume):
     first = units(layer(FILTER["first"], d / (abs(d) + 2) * 2048, [1024]))
     output = layer(weights, units(layer(FILTER["second"], first, [1024])), [1024])[0]
     gate = ((abs(at(0, 0, 2) - at(0, 0, -2)) + abs(at(0, 2, 0) - at(0, -2, 0))) * 8 - 2).clip(0, 1)
-    return volume + (output / 2**18 * gate).reshape(volume.shape)
+    return volume + (output / F(2**18) * gate).reshape(volume.shape)
 
 
 def from_tiles(reader, shape, factors, style):

@@ -9,7 +9,7 @@ from importlib.resources import files
 import numpy as np
 
 F = np.float32
-LIMIT = 2**22
+LIMIT = F(2**22)  # NumPy 1 would widen float32 to meet so large an integer
 SQUARE = sorted(itertools.product(range(-5, 6), repeat=2), key=lambda s: s[0] ** 2 + s[1] ** 2)
 CODED = [(y, x) for y, x in SQUARE if y >= 0 and x + 3 * y > 0]
 
@@ -32,7 +32,7 @@ def units(totals):
 
 
 def lg(a):
-    return a.view(np.int32).astype(F) / 2**23 - 127
+    return a.view(np.int32).astype(F) / F(2**23) - 127
 
 
 class Context:
@@ -137,7 +137,7 @@ def forecast(at, weights, traits, most, background, origin):
         inputs += [sq(at(("E", *step)), u), sq(at(("C", *step)) - c, 2 * u)]
     inputs += [sq(abs(above), F(2)), sq(u, F(2)), 128 * lg(a / u), 128 * (4 * bright - lg(u))]
     hidden = units(layer(NETWORK["hidden"], inputs, traits))
-    shift, width, odds = layer(NETWORK["output"], hidden, [256]) / 2**18
+    shift, width, odds = layer(NETWORK["output"], hidden, [256]) / F(2**18)
     found = [
         ((g + shift * u) * 4 + 2).clip(0, F(4 * most + 2)),
         ((lg(u) + width) * 4 + 12).clip(0, 83),
