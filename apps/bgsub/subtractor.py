@@ -28,7 +28,7 @@ OPENCV_ARGUMENTS = {
     "history": "hold, the seconds for which an object that has stopped stays foreground",
     "varThreshold": "sensitivity, which finds more as it rises from 1",
     "dist2Threshold": "sensitivity, which finds more as it rises from 1",
-    "detectShadows": "nothing: shadows are always background, and masks hold only 0 and 255",
+    "detectShadows": "nothing: shadows count as background, and masks hold only 0 and 255",
 }
 
 
@@ -66,7 +66,7 @@ class Subtractor:
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be above 0 and finite; got {fps}")
         if roi is not None and np.ndim(roi) not in (2, 3):
-            raise ValueError(f"the region must be a grey or BGR image; got shape {np.shape(roi)}")
+            raise ValueError(f"roi must be a grey or BGR image, as an array; got {roi!r:.40}")
         self.fps, self.cut = fps, False
         self.settings = Settings(**settings)
         opened = open_device(device)
@@ -82,7 +82,7 @@ class Subtractor:
         self._seconds: float | None = None  # of the last frame
         self._plate_age = math.inf
         if background is not None:
-            planes = Planes.from_image(background)
+            planes = Planes.from_image(np.asarray(background))
             self._fix_size(planes, "the background picture")
             self._scene = self._scene_of(self._grid.shrink(planes))
             self._grey = not self._scene.background.mean[1:].any()

@@ -42,13 +42,16 @@ class CutWatch:
     def __init__(self) -> None:
         self.in_doubt = False
         self._alike = True  # whether the last frame was mostly as expected
-        self._seconds = 0.0
+        self._seconds, self._begun = 0.0, False
 
     def is_cut(
         self, other: bool, unlike: float, luma: np.ndarray, last_luma: np.ndarray, seconds: float
     ) -> bool:
         """Take a frame: whether it is of an`other` scene, and the share of it that is `unlike`."""
         alike, self._alike = self._alike, unlike < tuning.UNLIKE / 2 and not other
+        # A first frame that is the background itself does not show that the camera is at rest.
+        self._alike &= self._begun or unlike > 0
+        self._begun = True
         if not other:
             self.in_doubt, self._seconds = False, 0.0
             return False

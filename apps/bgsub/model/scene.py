@@ -115,6 +115,8 @@ class Scene:
         if (hint := hints(self, sample[0]) if hints else None) is not None:
             hint = align.warp(hint, align.inverse(self.view))
         odds = self.decide(aligned, last, unaligned, hint)
+        if other and hint is not None:  # the background tells nothing, so the hint alone must
+            odds = np.maximum(odds, cv2.convertScaleAbs(hint, None, 4 * ODDS_LEVELS, EVEN))
         self._unlearnt += seconds
         due = (
             self._unlearnt >= tuning.UPDATE_SECONDS or self.updates < self._settings.initial_frames

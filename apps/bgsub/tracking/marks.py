@@ -93,6 +93,8 @@ def _points(option: str, given: Given) -> Shape:
         raise InputError(
             f"--{option} takes two or more points in pixels, as X1,Y1,X2,Y2; got {given!r}"
         )
+    if all(0 <= n <= 1 for n in numbers) and any(n % 1 for n in numbers):
+        raise InputError(f"--{option} takes pixels, not shares of the frame; got {given!r}")
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 

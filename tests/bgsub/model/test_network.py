@@ -56,7 +56,7 @@ def test_the_export_computes_what_was_trained(tmp_path):
 def test_a_moments_training_finds_a_plain_object(tmp_path, monkeypatch):
     import train_masks
 
-    train_masks.main(["--out", str(tmp_path / "network.onnx"), "--share", "0.006"])
+    train_masks.main(["--out", str(tmp_path / "network.onnx"), "--share", "0.025"])
     monkeypatch.setattr(network, "WEIGHTS", tmp_path / "network.onnx")
     clip = [shoot(scenery(), i, crossing(i), colour=(250, 250, 250)) for i in range(30)]
     assert f_measure(masks_of(clip, scouted=False), clip) > 0.6

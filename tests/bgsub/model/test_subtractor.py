@@ -39,6 +39,8 @@ GOLDEN = Path(__file__).with_name("version1.model")  # of 20 empty frames of SCE
         ({"features": "magic"}, "pixels or learned"),
         ({"weights": "folder"}, "learned"),
         ({"fps": 0}, "fps"),
+        ({"roi": "roi.png"}, "roi must be .* an array"),
+        ({"background": "empty.png"}, "must be uint8"),
     ],
 )
 def test_bad_settings_are_named(options, message):
@@ -238,7 +240,7 @@ def test_a_saved_model_remembers_the_floor_behind_what_it_absorbed(tmp_path):
         ((500, 16, True), {}, "hold"),
         ((), {"history": 200}, "hold"),
         ((), {"varThreshold": 25}, "sensitivity"),
-        ((), {"detectShadows": False}, "shadows are always background"),
+        ((), {"detectShadows": False}, "shadows count as background"),
     ],
 )
 def test_opencvs_arguments_are_answered_with_ours(arguments, options, named):

@@ -46,6 +46,7 @@ def test_names_are_kept_and_the_rest_are_numbered():
         ({"zone": ["a=0,0,5,5", "a=0,0,6,6"]}, "are called 'a'"),
         ({"region": "0,0,nan,5"}, "two or more points"),
         ({"region": "0,0,1e99,5"}, "two or more points"),
+        ({"region": "0.1,0.1,0.9,0.9"}, "not shares"),
         ({"region": "0,0,0,5"}, "encloses nothing"),
         ({"ignore": "0,0,5,5,9,9"}, "encloses nothing"),
         ({"region": "70,0,99,9"}, "--region lies outside the frames, which are 60x40"),
