@@ -16,12 +16,12 @@ from itertools import islice
 from pathlib import Path
 
 import cv2
-import make_clip
 import nibabel
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 import mri
+from data import make_clip
 
 HERE = Path(__file__).parent
 PAGE_WIDTH, PAGE_HEIGHT = 1060, 600

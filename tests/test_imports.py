@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SCRIPTS = {path.stem for folder in ("eval", "data") for path in (ROOT / folder).glob("*.py")}
-OURS = {"accel", "_appkit", "bgsub", "mri", "rhosvd", "eval", "data", "tests"} | SCRIPTS
+OURS = {"accel", "_appkit", "bgsub", "mri", "rhosvd", "eval", "data", "tests"}
 ALLOWED = {
     "accel": {"accel"},
     "apps/_appkit": {"accel", "_appkit"},

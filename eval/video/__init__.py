@@ -1,1 +1,1 @@
-"""What `eval/train_masks.py` trains the mask network with."""
+"""bgsub's masks, events and speed."""

@@ -3,11 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import bgsub_speed
 import cv2
 import numpy as np
 import pytest
 
+from eval.video import speed
 from tests.bgsub.footage import played
 
 
@@ -35,7 +35,7 @@ def test_the_ground_truth_marks_what_has_changed_since_the_empty_first_frame(dem
 
 
 def test_the_benchmark_writes_its_tables(demo, tmp_path):
-    bgsub_speed.main([str(demo / "input.mp4"), "--repeats=1", f"--out={tmp_path}"])
+    speed.main([str(demo / "input.mp4"), "--repeats=1", f"--out={tmp_path}"])
     process, apply, memory = (
         next(
             csv.DictReader(

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mri_recognition import judge, maps_of_series, maps_of_volume
 
+from eval.mri.recognition import judge, maps_of_series, maps_of_volume
 from mri.formats.scan import read_scan
 from mri.marker import is_marked
 from mri.policy import kind_of

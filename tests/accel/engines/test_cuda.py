@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
-import tensors
 
 import accel
+from eval.core import tensors
 from tests.accel.reference import assert_near_exact, true_error, with_phases
 
 pytestmark = pytest.mark.torch

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fpga_tables import tables
 
 from accel.fpga.layout import COMMAND_BYTES, FIELDS, REGISTERS
+from eval.fpga.tables import tables
 
 pytestmark = pytest.mark.fpga
 
@@ -32,4 +32,4 @@ def test_fields_are_aligned_and_apart():
 def test_the_page_has_the_generated_tables():
     page = (Path(__file__).parents[3] / "docs" / "fpga.md").read_text(encoding="utf-8")
     for name, table in tables().items():
-        assert table in page, f"paste the table '{name}' from `python eval/fpga_tables.py`"
+        assert table in page, f"paste the table '{name}' from `python -m eval.fpga.tables`"

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import tensors
 
 import accel
 from accel.hosvd import panels
+from eval.core import tensors
 from tests.accel.reference import assert_near_exact, true_error
 
 pytestmark = pytest.mark.cluster

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import scipy.sparse
 import tensorly
-import tensors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +14,7 @@ import accel
 from accel.engines.cpu import NumpyEngine
 from accel.hosvd import ranges
 from accel.hosvd.operand import ResidentArray
+from eval.core import tensors
 from tests.accel.reference import (
     assert_near_exact,
     assert_orthonormal,

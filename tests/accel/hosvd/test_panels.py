@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-import tensors
 from hypothesis import given
 from hypothesis import strategies as st
 
 import accel
 from accel import storage
 from accel.hosvd import panels, truncation
+from eval.core import tensors
 from tests.accel.reference import assert_near_exact, true_error, with_phases
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-import tensors
 from tensorly.decomposition import tucker
 
 import accel
 from accel.hosvd import refinement
+from eval.core import tensors
 from tests.accel.reference import (
     assert_orthonormal,
     doubled,

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import tensorly
-import tensors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorly.decomposition import tucker
 
 import accel
+from eval.core import tensors
 from tests.accel.reference import assert_orthonormal, frozen
 
 SHAPE = (30, 25, 20)

@@ -7,10 +7,10 @@ import scipy.sparse
 import scipy.sparse.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sensing import ROOM, gaussian_operator, low_tubal_rank, radio_links, room
 
 import accel
 from accel.recovery.operators import DenseOperator
+from eval.core.sensing import ROOM, gaussian_operator, low_tubal_rank, radio_links, room
 from tests.accel.reference import frozen
 
 SHAPE = (20, 16, 4)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from rtl_modelled import ModelledDesign
 from tensorly.tenalg import mode_dot
 
 import accel
 from accel.errors import DeviceError
 from accel.fpga.opening import open_simulated
 from accel.rtl.scaling import scale
+from eval.fpga.modelled import ModelledDesign
 from tests.accel.fpga.cases import decaying
 from tests.accel.reference import exact_error, true_error
 from tests.accel.rtl.cores import open_core

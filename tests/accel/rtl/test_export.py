@@ -4,10 +4,10 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from rtl_area import SMALL, xilinx_area
 
 from accel.fpga.boards import BOARDS
 from accel.rtl.geometry import GEOMETRIES
+from eval.fpga.area import SMALL, xilinx_area
 from rhosvd.cli import main
 from tests.accel.fpga.test_export import run_tcl
 

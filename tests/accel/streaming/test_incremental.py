@@ -3,11 +3,11 @@ import pickle
 import numpy as np
 import pytest
 import tensorly
-import tensors
 from hypothesis import given
 from hypothesis import strategies as st
 
 import accel
+from eval.core import tensors
 from tests.accel.reference import assert_orthonormal, exact_hosvd, frozen
 
 

@@ -1,12 +1,12 @@
-"""eval/masks.py."""
+"""eval/video/masks.py."""
 
 import csv
 
 import cv2
-import masks
 import numpy as np
 import pytest
 
+from eval.video import masks
 from tests.bgsub.model.scenes import crossing, scenery, shoot
 
 

@@ -43,7 +43,8 @@ def test_a_scene_of_every_kind_is_the_same_each_time():
 @pytest.mark.torch
 def test_the_export_computes_what_was_trained(tmp_path):
     import torch
-    from video.unet import UNet, export
+
+    from eval.video.training.unet import UNet, export
 
     torch.manual_seed(0)
     trained, planes = UNet(), torch.randn(1, len(evidence.PLANES), 48, 80)
@@ -54,9 +55,9 @@ def test_the_export_computes_what_was_trained(tmp_path):
 
 @pytest.mark.torch
 def test_a_moments_training_finds_a_plain_object(tmp_path, monkeypatch):
-    import train_masks
+    from eval.video.training import train
 
-    train_masks.main(["--out", str(tmp_path / "network.onnx"), "--share", "0.025"])
+    train.main(["--out", str(tmp_path / "network.onnx"), "--share", "0.025"])
     monkeypatch.setattr(network, "WEIGHTS", tmp_path / "network.onnx")
     clip = [shoot(scenery(), i, crossing(i), colour=(250, 250, 250)) for i in range(30)]
     assert f_measure(masks_of(clip, scouted=False), clip) > 0.6

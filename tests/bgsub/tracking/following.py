@@ -2,10 +2,9 @@
 
 from types import SimpleNamespace
 
-import event_scenes as scenes
-
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Tracker
+from eval.video import event_scenes as scenes
 
 
 def follow(visitors, nuisances=(), seconds=5, fps=25, spoil=None, **marks):

@@ -2,8 +2,6 @@ import json
 import math
 from collections import Counter
 
-import event_scenes as scenes
-import events as evaluation
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +10,8 @@ from hypothesis import strategies as st
 from bgsub.tracking.events import Event, EventFinder, Moment
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Tracker
+from eval.video import event_scenes as scenes
+from eval.video import events as evaluation
 from tests.bgsub.tracking.following import dark, follow
 
 

@@ -1,4 +1,4 @@
-"""The networks' weights, which `eval/mri_fit.py` made. They are part of the format."""
+"""The networks' weights, which `eval/mri/fit.py` made. They are part of the format."""
 
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,7 @@
 """Removes some of the ringing and blur that quantised tiles leave around edges.
 
 A small network reads each voxel's neighbours, in steps. Its two hidden layers are part of the
-format, and `eval/mri_fit_filter.py` made them. The encoder fits its output layer to each volume,
+format, and `eval/mri/fit_filter.py` made them. The encoder fits its output layer to each volume,
 and leaves the filter out where that gains little, since it is a third of the time of decoding.
 """
 

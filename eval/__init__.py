@@ -1,0 +1,1 @@
+"""Measurements and training. Run each from the checkout's top, as `python -m eval.video.masks`."""

@@ -1,0 +1,1 @@
+"""The decomposition and recovery, beside their peers."""

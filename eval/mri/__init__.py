@@ -1,0 +1,1 @@
+"""The MRI codec beside its peers, and the fitting of its networks."""

@@ -1,0 +1,1 @@
+"""The training of the mask network; `train` runs it."""

@@ -1,0 +1,197 @@
+"""Examples to learn from: the planes that the real model lays out, while a network drives it.
+
+So the network meets the backgrounds that its own mistakes lead to.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+import accel
+from bgsub.model import align, evidence, scouting
+from bgsub.model.background import Background
+from bgsub.model.grid import as_image
+from bgsub.model.learned import Learned
+from bgsub.model.network import Network
+from bgsub.model.scene import Scene
+from bgsub.model.tuning import SURE_CHANGE
+from bgsub.planes import Planes
+from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, TILE, Settings
+from bgsub.sources import open_source
+from eval.video.labels import footage_of
+from eval.video.training.clips import PASSING, UNEXPLAINED, UNKNOWN, UNMOVED, Clip, marked
+
+HINTED_FRAMES = 60
+STEPS = 42  # for each unit of a plane, as int8
+UNLABELLED = -1
+SPOTS = 12
+
+
+class Example(NamedTuple):
+    planes: np.ndarray  # (height, width, planes), int8, in whole tiles
+    targets: np.ndarray  # (height, width, 2), int8: foreground and staleness out of 127, or -1
+    spots: np.ndarray  # (SPOTS, 2): rows and columns worth looking at
+
+
+def by_threshold(planes: np.ndarray) -> np.ndarray:
+    """A network to begin with."""
+    change = (
+        np.abs(planes[evidence.PLANES.index("residual")]) + planes[evidence.PLANES.index("tint")]
+    )
+    return np.stack([cv2.blur(change, (3, 3)) - 1.8, np.full_like(change, -1)])
+
+
+class _Watched(Scene):
+    """Keeps the planes of the whole frame, when asked to."""
+
+    wanted = False
+    truth: np.ndarray | None = None  # if given, a frame that it shows to be wrong is wanted too
+    planes: np.ndarray | None = None
+
+    def decide(self, sample: np.ndarray, *others: Any) -> np.ndarray:
+        odds = super().decide(sample, *others)
+        if self.truth is not None:
+            wrong = align.warp(self.truth, align.inverse(self.view)) ^ self.mask
+            self.wanted |= bool(cv2.erode(wrong, np.ones((3, 3), np.uint8)).any())
+        if self.wanted:
+            height, width = (TILE * length for length in self.background.differing.shape)
+            rarity = evidence.rarities(sample[0])
+            self.planes = evidence.planes_of(
+                self.frame, self.background, rarity, (0, 0, height, width)
+            )
+            self.change = np.abs(as_image(self.frame.sample) - self.background.expected).sum(axis=0)
+            self.seen = align.covered(align.inverse(self.view), sample.shape)
+        return odds
+
+
+def collect(
+    clip: Clip, network: Network, settings: Settings, count: int, rng: Generator, mistakes: int = 0
+) -> list[Example]:
+    """Run a clip, scouted or not, and keep up to `count` of its labelled frames, and up to so
+    many more on which the network makes `mistakes`."""
+    begin = partial(_Watched, settings=settings, device=accel.open_device("cpu"), network=network)
+    scouted = rng.random() < 0.6
+    if scouted:
+        scene = _scouted(clip, int(rng.choice([20, SCOUT_FRAMES])), begin)
+    else:
+        scene = begin(Background(as_image(clip.samples[0])))
+    wanted = set(rng.permutation(marked(clip.notes))[:count].tolist())
+    older = rng.choice([0, 200])  # clips are short, and most of a model's life is not
+    examples, haunted = list[Example](), np.zeros(clip.covers.shape[1:], bool)
+    for index in range(len(clip.samples) if mistakes else max(wanted, default=-1) + 1):
+        scene.wanted, scene.planes = index in wanted, None
+        looking = len(examples) < count + mistakes and mistakes and rng.random() < 0.7
+        moved = clip.notes[index] & UNMOVED == 0
+        scene.truth = ((clip.covers[index] > 127) & moved).view(np.uint8) if looking else None
+        if scene.updates == 30 and scene.view is align.IDENTITY:
+            scene.background.age[scene.background.age > 25] += older
+        if {index, index + 3} & wanted and not mistakes and rng.random() < 0.15:
+            haunted |= _haunt(scene.background, clip, rng)
+        hint = None if clip.hints is None else clip.hints[index]
+        if scene.apply(clip.samples[index], 1 / clip.fps, hints=lambda *_, h=hint: h) is None:
+            scene = begin(Background(as_image(clip.samples[index])))
+        elif scene.planes is not None and scene.background.differing.any():
+            notes = np.where(haunted, clip.notes[index] & (UNKNOWN | UNMOVED), clip.notes[index])
+            examples.append(_example(scene, clip.covers[index], notes, scouted, rng))
+    return examples
+
+
+def _haunt(background: Background, clip: Clip, rng: Generator) -> np.ndarray:
+    """Put some frame's objects into the background. Real ghosts are too brief to learn from."""
+    index, shift = rng.choice(marked(clip.notes)), rng.integers(0, clip.covers.shape[1:])
+    shift *= rng.random() < 0.7
+    cover = np.roll(clip.covers[index], shift, (0, 1)) / np.float32(255)
+    cover *= cover.mean() < 0.3
+    image = np.roll(as_image(clip.samples[index]), shift, (1, 2))
+    gains, offsets = background.light.T[..., None, None]
+    change = cover * ((image - offsets) / np.maximum(gains, 0.25) - background.mean)
+    background.mean += change
+    background.arrival = np.maximum(background.arrival, np.abs(change[0]))
+    return cover > 0.5
+
+
+def with_hints(clip: Clip, folder: Path, network: Network) -> Clip:
+    """The first frames of a labelled clip, with the hints of real learned features."""
+    settings, device = Settings(), accel.open_device("cpu")
+    begin = partial(Scene, settings=settings, device=device, network=network)
+    scene, learned = _scouted(clip, SCOUT_FRAMES, begin), Learned(settings, device)
+    samples, covers, notes = (planes[:HINTED_FRAMES] for planes in clip[:3])
+    hints = np.zeros(covers.shape, np.float32)
+
+    def noted(planes: Planes, kept: np.ndarray, scene: Scene, luma: np.ndarray) -> np.ndarray:
+        if (hint := learned.hint(planes, scene, luma)) is not None:
+            kept[:] = hint
+        return kept
+
+    with closing(open_source(footage_of(folder))) as source:
+        for sample, kept, frame in zip(samples, hints, source.frames(), strict=False):
+            if scene.apply(sample, 1 / clip.fps, hints=partial(noted, frame.planes, kept)) is None:
+                scene = begin(Background(as_image(sample)))
+    return Clip(samples, covers, notes, clip.fps, hints)
+
+
+def _scouted(clip: Clip, count: int, begin: Callable[[Background], Scene]) -> Any:
+    last = min(len(clip.samples) - 1, SCOUT_SECONDS * clip.fps)
+    chosen = np.unique(np.linspace(0, last, count).astype(int))
+    samples = list(clip.samples[chosen])
+    return scouting.survey(list(chosen / clip.fps), samples, Settings.initial_frames, begin)
+
+
+def _example(
+    scene: _Watched, cover: np.ndarray, notes: np.ndarray, scouted: bool, rng: Generator
+) -> Example:
+    assert scene.planes is not None
+    back = align.inverse(scene.view)
+    cover = _widened(align.warp(cover, back))
+    notes = align.warp(notes, back, cv2.INTER_NEAREST)
+    differs = cv2.medianBlur((scene.change > SURE_CHANGE).view(np.uint8), 3) > 0
+    # What has never moved cannot be told from the scene, unless scouting has seen behind it.
+    unknown = (notes & UNKNOWN > 0) | (scene.seen == 0)
+    unmoved = notes & UNMOVED > 0
+    if unmoved.any() and not (scouted and differs[unmoved].mean() > 0.4):
+        unknown |= unmoved
+    if scene.frame.unaligned is None:
+        unknown |= _invisible(scene, cover)
+    near = cv2.dilate(cover, np.ones((3, 3), np.uint8)) > 0
+    stale = np.where(differs & ~near & (notes & PASSING == 0), 127, 0)
+    stale[(notes & UNEXPLAINED > 0) & ~near & differs] = UNLABELLED
+
+    height, width = cover.shape
+    targets = np.full((*scene.planes.shape[1:], 2), UNLABELLED, np.int8)
+    targets[:height, :width] = np.where(
+        unknown[..., None], UNLABELLED, np.dstack([cover // 2, stale])
+    )
+    wrong = (scene.mask > 0) != (cover > 127)
+    spots = [_spots(where & ~unknown, rng) for where in (wrong, cover > 127, differs)]
+    planes = np.rint(scene.planes * STEPS).astype(np.int8).transpose(1, 2, 0)
+    return Example(np.ascontiguousarray(planes), targets, np.concatenate(spots))
+
+
+def _invisible(scene: _Watched, cover: np.ndarray) -> np.ndarray:
+    """The objects that are lost in the noise, which would only teach the network to guess."""
+    count, labels = cv2.connectedComponents((cover > 0).view(np.uint8))
+    shows = scene.change > np.minimum(2 * scene.background.noise + 3, SURE_CHANGE)
+    hidden = np.bincount(labels.ravel(), shows.ravel() - 0.15, count) < 0
+    hidden[0] = False
+    return hidden[labels.view(np.int32)]
+
+
+def _widened(cover: np.ndarray) -> np.ndarray:
+    """The cover with its smallest objects grown until the median filter leaves some of them."""
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats((cover > 60).view(np.uint8))
+    gains = np.interp(boxes[:, cv2.CC_STAT_AREA], [4, 16, 40], [3.5, 2.3, 1]).astype(np.float32)
+    grown = cv2.GaussianBlur(cover * (gains * (gains > 1))[labels.view(np.int32)], (3, 3), 0)
+    return np.maximum(cover, cv2.convertScaleAbs(grown))
+
+
+def _spots(where: np.ndarray, rng: Generator) -> np.ndarray:
+    """Some places in the tiles that hold any of a mask, or else anywhere."""
+    tiles = cv2.dilate(where.view(np.uint8), np.ones((8, 8), np.uint8))[4::8, 4::8]
+    places = np.argwhere(tiles if tiles.any() else tiles + 1) * 8 + 4
+    return places[rng.integers(len(places), size=SPOTS // 3)]
