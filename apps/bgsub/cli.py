@@ -10,11 +10,11 @@ from _appkit import options as shared
 from _appkit.errors import exit_on_error
 from _appkit.jobs import Outcome, show
 from _appkit.process import use_one_blas_thread
-from bgsub.destination import MASK_FORMS
+from bgsub.batches.search import is_one_clip
 from bgsub.report import Interrupted
+from bgsub.results.destination import MASK_FORMS
 from bgsub.runs import Order, read_options
 from bgsub.settings import DETAILS, FEATURES, Settings
-from bgsub.sources.folders import is_one_clip
 from bgsub.sources.timing import TIMEOUT, parse_seconds
 
 FILE = click.Path(path_type=Path)
@@ -118,7 +118,7 @@ def main(
         given = {name: value for name, value in options.items() if value is not None}
         order = Order(*read_options(out, **given), device, bitstream, overwrite)
         if len(inputs) > 1 or scheduler or not is_one_clip(inputs[0], out):
-            from bgsub.batches import run_clips
+            from bgsub.batches.jobs import run_clips
 
             run_clips(inputs, order, scheduler=scheduler, as_json=as_json, quiet=quiet)
             return

@@ -18,10 +18,10 @@ from _appkit.progress import progress_bar
 from accel.cores import core_count
 from accel.devices import Device
 from bgsub import pictures
-from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
-from bgsub.destination import Destination
 from bgsub.interrupts import Interrupts
 from bgsub.recipe import Recipe
+from bgsub.results.checkpoints import Checkpoint, StaleCheckpointError, Start
+from bgsub.results.destination import Destination
 from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS
 from bgsub.sources import open_source
 from bgsub.sources.pixels import describe_size

@@ -17,12 +17,12 @@ from _appkit.batches.staging import Stage
 from _appkit.errors import InputError
 from _appkit.tree import absolute
 from accel.devices import Device, open_device
-from bgsub.checkpoints import Checkpoint, StaleCheckpointError, Start
-from bgsub.destination import Destination
-from bgsub.filenames import CLIPS, PAGE
-from bgsub.ledger import Ledger, files_of, has_event_clips
 from bgsub.recipe import Recipe
 from bgsub.report import Interrupted, Report
+from bgsub.results.checkpoints import Checkpoint, StaleCheckpointError, Start
+from bgsub.results.destination import Destination
+from bgsub.results.filenames import CLIPS, PAGE
+from bgsub.results.ledger import Ledger, files_of, has_event_clips
 from bgsub.sources.names import is_live, redact
 from bgsub.sources.timing import TIMEOUT, Timing
 from bgsub.tracking.marks import Many, Marks

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
-from bgsub import batches
+from bgsub.batches import jobs
 from bgsub.outputs.event_table import read_events
 from tests.bgsub.footage import (
     bgsub,
@@ -110,8 +110,8 @@ def test_ctrl_c_still_lists_the_finished_clips(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return run_clip(clip, *arguments, **options)
 
-    run_clip = batches._run_in_folder
-    monkeypatch.setattr(batches, "_run_in_folder", stop_at_the_second)
+    run_clip = jobs._run_in_folder
+    monkeypatch.setattr(jobs, "_run_in_folder", stop_at_the_second)
     clips = [write_video(tmp_path / f"{name}.mkv") for name in "ab"]
     bgsub(*clips, "--out", "out", code=130)
     rows = csv.DictReader((tmp_path / "out/all_events.csv").read_text().splitlines())

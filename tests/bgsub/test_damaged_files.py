@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from _appkit.errors import InputError
-from bgsub.sources import ffmpeg, open_source
+from bgsub.sources import open_source
 from bgsub.sources.timing import Timing
 from tests.bgsub.footage import (
     LOSSLESS,
@@ -47,7 +47,7 @@ def read_until_refused(path):
 @pytest.mark.parametrize("name", FORMS)
 def test_a_cut_anywhere_is_reported_after_the_good_frames(tmp_path, monkeypatch, name, threaded):
     if threaded:
-        monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+        monkeypatch.setattr("bgsub.sources.ffmpeg.container.THREADED_PIXELS", 0)
         monkeypatch.setenv("RHOSVD_THREADS", "3")
     path = write_video(tmp_path / name, **FORMS[name])
     whole, data, spans = read(path), path.read_bytes(), packet_spans(path)
@@ -78,7 +78,7 @@ def test_skipping_damage_gives_the_frames_after_it_their_true_times(
     tmp_path, monkeypatch, caplog, name, threaded
 ):
     if threaded:
-        monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+        monkeypatch.setattr("bgsub.sources.ffmpeg.container.THREADED_PIXELS", 0)
         monkeypatch.setenv("RHOSVD_THREADS", "3")
     path = write_video(tmp_path / name, images(50), **FORMS[name])
     whole, data, spans = read(path), bytearray(path.read_bytes()), packet_spans(path)

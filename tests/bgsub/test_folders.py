@@ -2,7 +2,7 @@
 
 import pytest
 
-from bgsub.sources.folders import clips_in, is_one_clip
+from bgsub.batches.search import clips_in, is_one_clip
 from tests.bgsub.footage import bgsub, images, write_stills, write_video
 
 

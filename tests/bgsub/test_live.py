@@ -18,7 +18,8 @@ import numpy as np
 import pytest
 
 from bgsub import Subtractor
-from bgsub.sources import feeds, open_source, watch
+from bgsub.sources import open_source
+from bgsub.sources.live import feeds, watch
 from bgsub.sources.names import redact
 from bgsub.sources.timing import Timing
 from tests.bgsub.footage import (

@@ -10,7 +10,7 @@ import av
 import numpy as np
 import pytest
 
-from bgsub.sources import ffmpeg, files, open_source
+from bgsub.sources import files, open_source
 from bgsub.sources.timing import Timing
 from tests.bgsub.footage import add_audio, images, lumas, packet_spans, read, write_video
 from tests.bgsub.recorders import (
@@ -79,7 +79,7 @@ def assert_same(frames, plain, story):
 def test_spans_and_scouted_frames_equal_a_plain_decode(tmp_path, monkeypatch, seed):
     path, fps, rng, story = generate(tmp_path, seed)
     if rng.random() < 0.3:
-        monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+        monkeypatch.setattr("bgsub.sources.ffmpeg.container.THREADED_PIXELS", 0)
         monkeypatch.setenv("RHOSVD_THREADS", "3")
     plain = decode_plainly(path, fps)
     if rate := rng.choice([None, None, None, 7]):

@@ -25,9 +25,9 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 import bgsub as library
 from _appkit.batches.lock import hold
 from bgsub import pipeline
-from bgsub.ledger import Ledger
 from bgsub.outputs.event_table import read_events
 from bgsub.outputs.recorder import Recorder
+from bgsub.results.ledger import Ledger
 from bgsub.subtractor import Subtractor
 from tests.bgsub.footage import bgsub, images, masks_in, played, refusal, write_stills
 

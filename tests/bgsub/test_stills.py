@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 
-from bgsub.sources import ffmpeg
 from tests.bgsub.footage import (
     bgsub,
     images,
@@ -111,7 +110,7 @@ def test_a_cut_still_is_named(tmp_path, suffix, kept):
 
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_damaged_stills_can_be_skipped(tmp_path, monkeypatch, threads):
-    monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+    monkeypatch.setattr("bgsub.sources.ffmpeg.container.THREADED_PIXELS", 0)
     monkeypatch.setenv("RHOSVD_THREADS", threads)
     folder = write_stills(tmp_path / "in", images(8))
     for number in (1, 6):

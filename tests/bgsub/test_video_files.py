@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgsub.sources import ffmpeg, files, levels, open_source, scouting
+from bgsub.sources import files, levels, open_source, scouting
 from bgsub.sources.timing import Clock, Timing
 from tests.bgsub.footage import (
     LOSSLESS,
@@ -293,7 +293,7 @@ def test_a_caption_does_not_cost_a_thermal_clip_its_contrast(tmp_path):
 
 def test_stamps_in_the_order_of_decoding_do_not_drift(tmp_path, monkeypatch):
     """What copying a raw stream with B-frames into a container leaves."""
-    monkeypatch.setattr(ffmpeg, "THREADED_PIXELS", 0)
+    monkeypatch.setattr("bgsub.sources.ffmpeg.container.THREADED_PIXELS", 0)
     monkeypatch.setenv("RHOSVD_THREADS", "3")
     raw = write_video(tmp_path / "a.h264", options={"x264-params": "b-adapt=0"})
     with av.open(str(raw)) as source, av.open(str(tmp_path / "a.mp4"), "w") as copy:

@@ -18,12 +18,12 @@ from typing import Any, Generic, TypeVar
 import cv2
 
 from _appkit.outputs import atomic_output
-from bgsub.filenames import CLIPS, event_files, event_name
 from bgsub.outputs.sound import open_sound
 from bgsub.outputs.thumbnails import Thumbnails
 from bgsub.outputs.videos import Video, to_picture
 from bgsub.planes import Planes
-from bgsub.sources.recording import Recorded
+from bgsub.results.filenames import CLIPS, event_files, event_name
+from bgsub.sources.ffmpeg.recording import Recorded
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.events import Event, EventFinder
 from bgsub.tracking.tracker import Findings

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from bgsub.filenames import EVENTS
+from bgsub.results.filenames import EVENTS
 
 COLUMNS = (
     *("event", "start_frame", "end_frame", "start_seconds", "end_seconds"),

@@ -15,8 +15,8 @@ from isal import isal_zlib
 
 from _appkit.access import Access
 from _appkit.outputs import partial_path
-from bgsub.filenames import mask_name, mask_video_name
 from bgsub.outputs.videos import State, Video
+from bgsub.results.filenames import mask_name, mask_video_name
 from bgsub.sources.source import Frame
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from _appkit.outputs import atomic_output
-from bgsub.filenames import OVERLAY_FORMATS
 from bgsub.outputs.videos import State, Video, to_picture
+from bgsub.results.filenames import OVERLAY_FORMATS
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.blobs import BODY_X, LEFT
 from bgsub.tracking.marks import Marks

@@ -17,8 +17,8 @@ from string import Template
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from bgsub.filenames import CLIPS, SUMMARY, event_files
 from bgsub.outputs.event_table import Row, join_events, read_checked
+from bgsub.results.filenames import CLIPS, SUMMARY, event_files
 
 _PARTS = Path(__file__).with_name("review")
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from _appkit.access import Access
 from _appkit.outputs import atomic_output
-from bgsub.filenames import CLIPS, SUMMARY
 from bgsub.outputs.clips import Clips
 from bgsub.outputs.masks import MaskVideo, PngWriter
 from bgsub.outputs.overlay import Overlay
 from bgsub.outputs.tables import Began, Tables
+from bgsub.results.filenames import CLIPS, SUMMARY
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Findings, Tracker

@@ -10,7 +10,7 @@ from typing import Any
 import av
 
 from bgsub.outputs.videos import Video
-from bgsub.sources.recording import Recorded
+from bgsub.sources.ffmpeg.recording import Recorded
 
 RATE = 48_000  # samples a second of converted sound
 SLIP_SECONDS = 0.1  # by which converted sound may fall behind, where packets are missing

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from _appkit.access import Access
-from bgsub.filenames import CROSSINGS, EVENTS, FRAMES, OBJECTS, TRACKS, ZONES
 from bgsub.outputs import event_table
+from bgsub.results.filenames import CROSSINGS, EVENTS, FRAMES, OBJECTS, TRACKS, ZONES
 from bgsub.sources.source import Frame
 from bgsub.tracking.blobs import AREA
 from bgsub.tracking.events import Event

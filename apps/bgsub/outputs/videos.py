@@ -17,10 +17,10 @@ from av.stream import Stream
 from av.video.reformatter import ColorRange
 
 from accel.cores import core_count
-from bgsub.checkpoints import StaleCheckpointError
 from bgsub.planes import Planes, VideoPlanes
+from bgsub.results.checkpoints import StaleCheckpointError
+from bgsub.sources.ffmpeg.recording import Recorded
 from bgsub.sources.pixels import view_plane
-from bgsub.sources.recording import Recorded
 from bgsub.sources.source import Source
 
 TIME_BASE = Fraction(1, 1000)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from _appkit.errors import InputError
-from bgsub.sources import folders, names
+from bgsub.sources import names
 from bgsub.sources.timing import TIMEOUT, Timing
 
 if TYPE_CHECKING:
@@ -22,19 +22,20 @@ def open_source(
     skip_damage: bool = False,
 ) -> Source:
     """Open a video file, a folder of stills, a camera index, a URL, or "-" for stdin."""
-    from bgsub.sources import files, live, stills
+    from bgsub.sources import files, stills
+    from bgsub.sources.live.reader import Live
 
     timing = timing or Timing()
     name = str(clip) if isinstance(clip, int) else os.fspath(clip)
     if isinstance(clip, int) or (isinstance(clip, str) and names.is_live(name)):
-        return live.Live(name, timing, timeout, skip_damage=skip_damage)
+        return Live(name, timing, timeout, skip_damage=skip_damage)
     path = Path(name)
     if not name or not os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a long name)
         raise InputError(f"{names.redact(name)}: no such file or folder")
     if path.is_dir():
-        return stills.Stills(name, folders.list_stills(path), timing, skip_damage=skip_damage)
+        return stills.Stills(name, stills.list_stills(path), timing, skip_damage=skip_damage)
     if not path.is_file():  # a pipe or a device can be read only once
-        return live.Live(name, timing, timeout, skip_damage=skip_damage)
-    if names.STILL_SUFFIXES.fullmatch(path.suffix):
+        return Live(name, timing, timeout, skip_damage=skip_damage)
+    if names.is_still(path):
         return stills.open_image(path, timing)
     return files.VideoFile(path, timing, skip_damage=skip_damage)

@@ -14,15 +14,15 @@ from av import VideoFrame
 
 from _appkit.errors import InputError
 from bgsub.settings import SCOUT_SECONDS
-from bgsub.sources.decoding import Picture, number_frames, play, whole_pictures
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.integrity import OnDamage, refuse_damage
-from bgsub.sources.packets import read_packets
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.decoding import Decoded, Picture, number_frames, play, whole_pictures
+from bgsub.sources.ffmpeg.integrity import OnDamage, refuse_damage
+from bgsub.sources.ffmpeg.packets import read_packets
+from bgsub.sources.ffmpeg.recording import Recorder
+from bgsub.sources.ffmpeg.seeking import Entry, Index, Reader, Survey
 from bgsub.sources.pixels import Converter
-from bgsub.sources.recording import Recorder
 from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, around, plan
-from bgsub.sources.seeking import Entry, Index, Reader, Survey
-from bgsub.sources.source import Decoded, Source
+from bgsub.sources.source import Source
 from bgsub.sources.timing import REORDERED_FRAMES, Clock, Timing
 
 _log = logging.getLogger(__name__)

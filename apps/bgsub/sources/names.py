@@ -2,9 +2,10 @@
 
 import os
 import re
+from pathlib import Path
 
 STDIN = "-"
-STILL_SUFFIXES = re.compile(r"\.(bmp|jpe?g|p[gnp]m|png|tiff?|webp)", re.IGNORECASE)
+_STILL_SUFFIXES = re.compile(r"\.(bmp|jpe?g|p[gnp]m|png|tiff?|webp)", re.IGNORECASE)
 VIDEO_SUFFIXES = re.compile(
     r"\.(3g[p2]|3gpp|amv|asf|avc|avi|dav|divx|dv|f4v|flv|h?26[345]|hevc|insv|ivf|m[12]v|m2t|m2ts|m4v|mj2"
     r"|mjpe?g|mkv|mod|mov|mp4|mpe?g|mpv|mts|mxf|nut|og[mv]|qt|rm|rmvb|tod|tr?p|ts|vob|vro|webm|wmv"
@@ -12,12 +13,16 @@ VIDEO_SUFFIXES = re.compile(
     re.IGNORECASE,
 )
 # Notes and indexes that lie beside footage, and that nobody would miss among the clips.
-SIDECAR_SUFFIXES = re.compile(
+NOTE_SUFFIXES = re.compile(
     r"\.(bup|csv|db|html?|ifo|ini|json|log|md|model|moi|pdf|srt|thm|tsv|txt|xml|xmp|ya?ml)",
     re.IGNORECASE,
 )
-
+NUMBER = re.compile(r"([0-9]+)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+
+
+def is_still(path: Path) -> bool:
+    return _STILL_SUFFIXES.fullmatch(path.suffix) is not None
 
 
 def is_url(name: str) -> bool:
@@ -41,3 +46,9 @@ def redact(name: str) -> str:
         name = f"{scheme}***" if "=" in before else f"{scheme}***@{after}"  # a query's own @
     name = re.sub(r"(\w\w:/[^?#]*[?#]).*", r"\1***", name, flags=re.DOTALL)
     return re.sub(r"(pass\w*|ps?wd?|token)=.*", r"\1=***", name, flags=re.IGNORECASE | re.DOTALL)
+
+
+def counting_order(name: str) -> list[str | int]:
+    """A key that sorts as a person counts: 2 before 10."""
+    parts = NUMBER.split(name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

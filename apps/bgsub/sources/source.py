@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from av import VideoFrame
 
 from _appkit.errors import InputError
 from bgsub.planes import Planes
+from bgsub.sources.ffmpeg.decoding import Decoded, place_after
+from bgsub.sources.ffmpeg.recording import MAX_WAITING, Recorded
 from bgsub.sources.pixels import Converter
-from bgsub.sources.recording import MAX_WAITING, Recorded
 from bgsub.sources.timing import Timing
 
 _log = logging.getLogger(__name__)
@@ -27,15 +27,6 @@ class Frame(NamedTuple):
     seconds: float  # after the source's first frame
     planes: Planes  # or VideoPlanes; their size may differ from the last frame's
     packets: tuple[Recorded, ...] = ()  # those read since the last frame, where they have times
-
-
-class Decoded(NamedTuple):
-    """A frame as FFmpeg gives it."""
-
-    number: int
-    seconds: float
-    picture: VideoFrame
-    packets: tuple[Recorded, ...] = ()
 
 
 class Source(ABC):
@@ -126,10 +117,6 @@ class Source(ABC):
     def _note_gap(self) -> None:
         self.gaps += self._last_gap != self._reached
         self._last_gap = self._reached
-
-
-def place_after(number: int) -> str:
-    return f"after frame {number}" if number else "at frame 1"
 
 
 def spread(total: int, count: int) -> list[int]:

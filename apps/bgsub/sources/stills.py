@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import re
 import struct
+from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn, cast
 
@@ -16,14 +20,17 @@ import numpy as np
 from av import VideoCodecContext, VideoFrame
 
 from _appkit.errors import InputError, describe
-from bgsub.sources.ffmpeg import decoding_threads
-from bgsub.sources.integrity import OnDamage, decode_checked, make_strict
+from bgsub.sources.ffmpeg.container import decoding_threads
+from bgsub.sources.ffmpeg.decoding import Decoded
+from bgsub.sources.ffmpeg.integrity import OnDamage, decode_checked, make_strict
+from bgsub.sources.names import NUMBER, counting_order, is_still
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES, around
-from bgsub.sources.source import Decoded, Source, spread
+from bgsub.sources.source import Source, spread
 from bgsub.sources.timing import DEFAULT_FPS, Timing
 from bgsub.stages import computed_ahead
 
+SERIES_SHARE = 0.1  # of a folder's images; fewer that share a name are strays, not a sequence
 # By their first bytes, since av.open would decode each image twice to learn as much.
 _DECODERS = re.compile(
     rb"(?P<mjpeg>\xff\xd8)|(?P<png>\x89PNG)|(?P<bmp>BM)|(?P<tiff>II\*\0|MM\0\*)"
@@ -32,6 +39,8 @@ _DECODERS = re.compile(
 )
 # TIFF's directory entry "SampleFormat is signed", in both byte orders. FFmpeg ignores it.
 _SIGNED = [struct.pack(f"{order}HHIH", 339, 3, 1, 2) for order in "<>"]
+
+_log = logging.getLogger(__name__)
 
 
 class Stills(Source):
@@ -87,6 +96,32 @@ class Stills(Source):
     def _level_samples(self) -> Generator[VideoFrame]:
         with suppress(InputError):
             yield from (sample.picture for sample in self._pick(self.timing, LEVEL_SAMPLES))
+
+
+def list_stills(folder: Path) -> list[Path]:
+    """A folder's frames in order, without strays such as a thumbnail or a region mask."""
+    with os.scandir(folder) as entries:
+        files = [Path(e.path) for e in entries if not e.name.startswith(".") and not e.is_dir()]
+    images = [path for path in files if is_still(path)]
+    images.sort(key=lambda path: counting_order(path.stem))
+    if not images:
+        raise InputError(f"{folder} holds no images and no videos")
+    patterns = [NUMBER.sub("#", path.stem.casefold()) for path in images]
+    least = max(2, SERIES_SHARE * len(images))
+    series = {p: n for p, n in Counter(patterns).most_common() if "#" in p and n >= least}
+    if 2 * sum(series.values()) < len(images):
+        return images  # named freely, so nothing marks a stray
+    if len(series) > 1:
+        raise InputError(
+            f"{folder} holds several sequences ({', '.join(series)}); give each its own folder"
+        )
+    frames = [path for path, pattern in zip(images, patterns, strict=True) if pattern in series]
+    for earlier, later in pairwise(frames):
+        if counting_order(earlier.stem) == counting_order(later.stem):
+            raise InputError(f"{earlier} and {later.name} are the same frame; remove one of them")
+    if strays := len(images) - len(frames):
+        _log.warning("%s: left out %d image(s) not named like %s", folder, strays, frames[0].name)
+    return frames
 
 
 def _modified(paths: list[Path]) -> float | None:

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from bgsub.filenames import event_files
 from bgsub.outputs import clips
+from bgsub.results.filenames import event_files
 from tests.bgsub.footage import played, write_stills
 from tests.bgsub.outputs.recording import FPS, VISITS, picture, record, time_shown, write_clip
 from tests.bgsub.servers import rtsp_camera

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 import pytest
 
-from bgsub.filenames import results_in
 from bgsub.outputs.event_table import join_events, read_checked, read_events
 from bgsub.outputs.page import Entry, render_page
 from bgsub.outputs.recorder import Recorder
 from bgsub.planes import Planes
+from bgsub.results.filenames import results_in
 from bgsub.sources import open_source
 from bgsub.sources.source import Frame
 from bgsub.tracking.marks import Marks

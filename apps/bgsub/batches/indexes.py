@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from _appkit.batches import Batch
-from bgsub.filenames import EVENTS, PAGE
-from bgsub.ledger import checkpoint_in
 from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events
 from bgsub.outputs.page import Entry, render_page
 from bgsub.report import count, describe_left_out
-from bgsub.sources.folders import counting_order
+from bgsub.results.filenames import EVENTS, PAGE
+from bgsub.results.ledger import checkpoint_in
+from bgsub.sources.names import counting_order
 
 ALL_EVENTS = "all_events.csv"
 ALL_COLUMNS = ("clip", *(name for name in COLUMNS if name != "continued"))

@@ -12,7 +12,7 @@ import math
 import re
 import struct
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Container, Generator, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
@@ -20,11 +20,12 @@ from typing import Any, NamedTuple, cast
 
 import av
 import av.logging
-from av import Packet, VideoCodecContext, VideoFrame, VideoStream
+from av import CodecContext, Packet, VideoCodecContext, VideoFrame, VideoStream
 from av.container import InputContainer
 from av.format import Flags
 
 from _appkit.errors import InputError
+from bgsub.sources.ffmpeg.bitstream import START_CODE
 from bgsub.sources.timing import REORDERED_FRAMES
 
 MAX_PIXELS = 8192 * 8192
@@ -37,6 +38,7 @@ _DEMUXER_OPTIONS = {
 }
 # Tags may hold any bytes. PyAV 19 takes them unasked, and has dropped the argument.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+PICTURE_BYTES = 64  # a smaller packet may be a header or a "repeat the last picture"
 TS_PACKET_BYTES = (188, 192, 204)
 _UNKNOWN_RIFF_SIZES = (0, 0xFFFFFFFF)  # left by a writer that could not seek back
 _UNKNOWN_AVI_CHUNKS = 1 << 30  # likewise
@@ -187,6 +189,39 @@ def decode_checked(
                 yield picture
 
 
+class Tail:
+    """Holds the pictures that a decoder gives at its end against the packets that it was given."""
+
+    def __init__(self, decoder: VideoCodecContext, habits: Habits, fps: float) -> None:
+        self._decoder, self._habits, self._period = decoder, habits, 1 / fps
+        self._due: tuple[float, int | None] | None = None  # the last to be shown: stamp and `pts`
+        self._last: VideoFrame | None = None
+        self._stamp: float | None = None
+
+    def expect(self, packet: Packet, stamp: float | None, *, is_key: bool) -> None:
+        is_picture = packet.size > PICTURE_BYTES
+        if stamp is not None and is_picture and (is_key or not self._due or stamp > self._due[0]):
+            self._due = stamp, packet.pts
+
+    def receive(self, picture: VideoFrame, stamp: float | None) -> None:
+        self._last, self._stamp = picture, stamp
+
+    def is_next(self, stamp: float | None) -> bool:
+        """Whether it is sure that no picture is lost between the last and one with this stamp."""
+        if self._last is None:
+            return True
+        if self._stamp is None or stamp is None or self._habits.stamps_decoding:
+            return False
+        return stamp - self._stamp < 1.5 * self._period
+
+    def check(self, pending: Container[int | None], on_damage: OnDamage) -> None:
+        """PyAV drops an error that comes while a decoder is drained, and the pictures behind it."""
+        if self._last is None or self._last.interlaced_frame or self._decoder.thread_count == 1:
+            return  # fields may have a packet each, and one thread holds no error back
+        if self._due and self._due[1] in pending:
+            on_damage("the last frames do not decode")
+
+
 def demux(container: InputContainer, opening_log: Log, on_damage: OnDamage) -> Generator[Packet]:
     """The packets of all tracks. A failed read is a DamageError, whatever `on_damage` does."""
     packets, is_matroska = container.demux(), _format(container) == "matroska"
@@ -234,6 +269,7 @@ class Audit:
     def checked(self, packets: Iterator[Packet], on_damage: OnDamage) -> Generator[Packet]:
         """The same packets, with each loss told to `on_damage` in its place."""
         track, packets = self._stream.index, map(self._count, packets)
+        has_begun = False
         for packet in packets:
             if packet.stream_index != track:
                 yield packet
@@ -243,6 +279,10 @@ class Audit:
             near = [packet]
             if packet.is_corrupt and not self._is_join(near, packets):
                 on_damage("a packet is incomplete")
+            if has_begun and _is_wiped(self._stream.codec_context, packet):
+                on_damage("a packet holds no picture")
+                del near[0]
+            has_begun |= packet.is_keyframe
             yield from near
         if self._last is not None and (reason := self._shortfall(self._last)):
             on_damage(reason)
@@ -357,6 +397,12 @@ class Audit:
             case _:
                 is_short = False
         return "it is shorter than it says" if is_short or last.is_corrupt else None
+
+
+def _is_wiped(decoder: CodecContext, packet: Packet) -> bool:
+    """Whether MPEG-1 or 2 has not even a header here, which its decoder passes over in silence."""
+    is_mpeg = decoder.name in ("mpeg1video", "mpeg2video")
+    return is_mpeg and not START_CODE.search(memoryview(packet))
 
 
 def _flv_bytes(container: InputContainer) -> int:

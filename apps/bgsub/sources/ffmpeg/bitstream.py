@@ -19,7 +19,7 @@ COUNTABLE = (
     *("h264", "hevc", "mpeg1video", "mpeg2video", "vp9", "libdav1d"),
     *("mjpeg", "ffv1", "prores", "rawvideo"),
 )
-_START_CODE = re.compile(rb"\x00\x00\x01")
+START_CODE = re.compile(rb"\x00\x00\x01")
 _MPEG2_PICTURE = re.compile(rb"\x00\x00\x01\x00.(.)", re.DOTALL)
 _MPEG4_PICTURE = re.compile(rb"\x00\x00\x01\xb6(.)", re.DOTALL)
 _UNCODED_BYTES = 8  # the most that MPEG-4 spends on saying that a picture is not coded
@@ -31,7 +31,6 @@ _RESERVED_UNIT = 41  # a type of H.265 unit that decoders pass over
 class Kind(Enum):
     NOTES = auto()  # only headers or metadata, which belong to the next picture
     FILLER = auto()  # no picture, though the decoder may need it
-    RUINED = auto()  # not even a header, which the decoder would pass over in silence
     CLOSED = auto()  # a key frame
     OPEN = auto()  # a key frame that is shown after the run of LEADING pictures that follows it
     LEADING = auto()  # a B-frame or the like
@@ -76,7 +75,7 @@ def _units(packet: Packet, prefix: int) -> Generator[memoryview]:
             start += prefix + length
             yield data[start - length : start] if start <= len(data) else data[:0]
         return
-    for code in _START_CODE.finditer(data):
+    for code in START_CODE.finditer(data):
         if start:
             yield data[start : code.start()]
         start = code.end()
@@ -130,7 +129,7 @@ def _is_useful_note(payload: bytes) -> bool:
 
 def _mpeg2(packet: Packet) -> Content:
     if (header := _MPEG2_PICTURE.search(data := memoryview(packet))) is None:
-        return Content(Kind.FILLER if _START_CODE.search(data) else Kind.RUINED)
+        return Content(Kind.FILLER)
     kind = _by_type(packet, "?IPB????"[header[1][0] >> 3 & 7])
     return Content(kind, data[:4] == b"\x00\x00\x01\xb3")
 

@@ -3,7 +3,6 @@
 A clip is written in place, so that it can be followed as it runs and resumed after any stop. Its
 record is therefore renewed as it goes. A record that is still `running` was left by a kill or a
 failed write: it vouches for the masks and rows up to its checkpoint, and claims what follows them.
-Loads nothing heavy.
 """
 
 from __future__ import annotations
@@ -24,12 +23,11 @@ from _appkit.batches.stamps import (
     stamp_files,
 )
 from _appkit.outputs import STATE_FOLDER
-from bgsub.checkpoints import Checkpoint, Start
-from bgsub.destination import Destination, journal_of, record_in
-from bgsub.filenames import CLIPS, PAGE, SUMMARY, mask_name, results_in
 from bgsub.recipe import Recipe
-from bgsub.sources.folders import counting_order
-from bgsub.sources.names import STILL_SUFFIXES
+from bgsub.results.checkpoints import Checkpoint, Start
+from bgsub.results.destination import Destination, journal_of, record_in
+from bgsub.results.filenames import CLIPS, PAGE, SUMMARY, mask_name, results_in
+from bgsub.sources.names import counting_order, is_still
 
 CLAIMED = "claimed"  # in place of the SHA-256 of a file that a run is still writing
 _MODELS = "*.model"
@@ -216,7 +214,7 @@ def files_of(clip: Path, destination: Destination) -> dict[str, Path]:
     stills = [
         path
         for path in clip.iterdir()
-        if STILL_SUFFIXES.fullmatch(path.suffix) and not path.name.startswith(".")
+        if is_still(path) and not path.name.startswith(".")
         if path.is_file() and not (ours and os.path.realpath(path) in ours)
     ]
     return {path.name: path for path in sorted(stills, key=lambda p: counting_order(p.stem))}

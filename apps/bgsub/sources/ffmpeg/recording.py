@@ -12,8 +12,8 @@ import av
 from av import Packet
 from av.stream import Stream
 
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.packets import Coded
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.packets import Coded
 
 MAX_WAITING = 2000  # packets
 MAX_SKEW = 30.0  # seconds; sound that is further from its picture is on another clock

@@ -15,9 +15,9 @@ from contextlib import closing
 from av import VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.feeds import Feed
-from bgsub.sources.integrity import DamageError
-from bgsub.sources.source import Decoded
+from bgsub.sources.ffmpeg.decoding import Decoded
+from bgsub.sources.ffmpeg.integrity import DamageError
+from bgsub.sources.live.feeds import Feed
 from bgsub.sources.timing import Clock, Timing
 
 FIRST_RETRY_SECONDS = 0.1

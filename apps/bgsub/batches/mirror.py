@@ -8,7 +8,7 @@ from pathlib import Path
 
 from _appkit.batches.records import Record
 from _appkit.batches.stamps import stamp_files
-from bgsub.destination import record_in
+from bgsub.results.destination import record_in
 
 
 def choose_folders(

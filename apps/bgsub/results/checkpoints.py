@@ -1,4 +1,4 @@
-"""How far a pass over a clip has come, and where a later one begins. Loads nothing heavy."""
+"""How far a pass over a clip has come, and where a later one begins."""
 
 from __future__ import annotations
 

@@ -13,9 +13,9 @@ import cv2
 from av import VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.decoding import Picture, play
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.integrity import DamageError, OnDamage
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.decoding import Picture, play
+from bgsub.sources.ffmpeg.integrity import DamageError, OnDamage
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp", "rtp", "srt")
 LONGEST_SILENCE = 30.0  # seconds, after which a connection is taken for dead whatever the timeout

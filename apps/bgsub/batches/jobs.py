@@ -18,12 +18,12 @@ from _appkit.errors import InputError
 from _appkit.jobs import Job, Outcome
 from _appkit.tree import absolute
 from accel.devices import open_device
-from bgsub.destination import record_in
-from bgsub.filenames import results_in
-from bgsub.indexes import recording_order, write_indexes
-from bgsub.mirror import choose_folders
+from bgsub.batches.indexes import recording_order, write_indexes
+from bgsub.batches.mirror import choose_folders
+from bgsub.batches.search import clips_in, is_one_clip
+from bgsub.results.destination import record_in
+from bgsub.results.filenames import results_in
 from bgsub.runs import Order
-from bgsub.sources.folders import clips_in, is_one_clip
 from bgsub.sources.names import is_live, redact
 from bgsub.tracking.marks import Marks
 
@@ -77,7 +77,7 @@ def _find_clips(inputs: Sequence[str], out: Path) -> tuple[dict[Path, Path], Pat
 
 
 class _Clips(Batch):
-    """Its journal says whose each folder is. What is in the folder is for `bgsub.ledger` to say."""
+    """Its journal says whose each folder is. What is in the folder is for its ledger to say."""
 
     def plan(self, clips: dict[Path, Path], order: Order) -> list[Job]:
         targets = choose_folders(clips, self.base, self.root, self.records)

@@ -8,16 +8,23 @@ from typing import NamedTuple
 from av import VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources.bitstream import Kind
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.integrity import DamageError, decode_checked, refuse_damage
-from bgsub.sources.packets import Coded, read_packets
-from bgsub.sources.recording import Recorded, Recorder, moved
-from bgsub.sources.source import Decoded, place_after
+from bgsub.sources.ffmpeg.bitstream import Kind
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.integrity import DamageError, Tail, decode_checked, refuse_damage
+from bgsub.sources.ffmpeg.packets import Coded, read_packets
+from bgsub.sources.ffmpeg.recording import Recorded, Recorder, moved
 from bgsub.sources.timing import Clock
 
-PICTURE_BYTES = 64  # a smaller packet may be a header or a "repeat the last picture"
 MAX_PENDING = 128  # packets; one that has given no picture by then never will
+
+
+class Decoded(NamedTuple):
+    """A frame as FFmpeg gives it."""
+
+    number: int
+    seconds: float
+    picture: VideoFrame
+    packets: tuple[Recorded, ...] = ()
 
 
 class Picture(NamedTuple):
@@ -51,6 +58,10 @@ def number_frames(
         raise InputError(f"{video.name} has no frame that can be decoded")
 
 
+def place_after(number: int) -> str:
+    return f"after frame {number}" if number else "at frame 1"
+
+
 def play(video: Video) -> Generator[Picture]:
     """All the pictures, with the packets behind them."""
     recorder = Recorder(video)
@@ -63,8 +74,7 @@ def whole_pictures(
 ) -> Generator[Picture]:
     """The pictures in order of showing. Damaged ones go to `video.on_damage` instead."""
     pending: dict[int | None, Coded] = {}
-    last: Picture | None = None
-    latest: Coded | None = None  # the last to be shown since a key frame, which must come out
+    tail = Tail(video.decoder, video.habits, video.fps)
     damage: DamageError | None = None
     remaining = iter(packets if recorder is None else recorder.keep(packets))
     while True:
@@ -75,7 +85,8 @@ def whole_pictures(
         if coded is not None:
             pending[coded.order] = coded
             pending.pop(coded.order - MAX_PENDING, None)
-            latest = _later(latest, coded)
+            if coded.kind is not Kind.FILLER and not coded.is_hidden:
+                tail.expect(coded.packet, coded.shown_at, is_key=coded.is_key)
         for frame in decode_checked(
             video.decoder, coded and coded.packet, video.name, video.report
         ):
@@ -85,39 +96,18 @@ def whole_pictures(
             order = frame.pts or 0
             kept = () if recorder is None else recorder.release(order)
             picture = Picture(frame, _stamp(video, frame, origin), order, kept)
-            if damage is not None and not _follows(video, last, picture):
+            if damage is not None and not tail.is_next(picture.stamp):
                 break  # B-frames before it are lost, so its number is unknown
-            yield (last := picture)
+            tail.receive(frame, picture.stamp)
+            yield picture
         if coded is None:
             break
     if damage is not None:
         raise damage
-    # PyAV drops an error that comes while the decoder is drained, and the pictures behind it.
-    if last is None or last.frame.interlaced_frame or video.decoder.thread_count == 1:
-        return  # fields may have a packet each, and one thread holds no error back
-    if latest is not None and latest.order in pending:
-        video.on_damage("the last frames do not decode")
+    tail.check(pending, video.on_damage)
 
 
 def _stamp(video: Video, frame: VideoFrame, origin: Coded | None) -> float | None:
     if video.habits.stamps_decoding:
         return None if frame.dts is None else frame.dts * video.time_base
     return None if origin is None else origin.shown_at
-
-
-def _later(latest: Coded | None, coded: Coded) -> Coded | None:
-    """Of two packets, the one that is shown later, if it surely holds a picture."""
-    is_picture = coded.kind is not Kind.FILLER and coded.packet.size > PICTURE_BYTES
-    if coded.shown_at is None or coded.is_hidden or not is_picture:
-        return latest
-    if latest is None or coded.is_key or coded.shown_at > (latest.shown_at or 0):
-        return coded
-    return latest
-
-
-def _follows(video: Video, earlier: Picture | None, later: Picture) -> bool:
-    if earlier is None:
-        return True
-    if earlier.stamp is None or later.stamp is None or video.habits.stamps_decoding:
-        return False
-    return later.stamp - earlier.stamp < 1.5 / video.fps

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from av import Packet
 
-from bgsub.sources.bitstream import Kind, reader_for
-from bgsub.sources.ffmpeg import Video
+from bgsub.sources.ffmpeg.bitstream import Kind, reader_for
+from bgsub.sources.ffmpeg.container import Video
 
 WRAP_SECONDS = 600  # a clock that comes round this near its last stamp has wrapped, not jumped
 MAX_NOTE_BYTES = 1 << 20  # that wait for a picture
@@ -42,9 +42,6 @@ def read_packets(
             continue
         content = read(packet)
         if content.kind is Kind.FILLER and packet.size == 1:  # Xvid's, for a frame held back
-            continue
-        if content.kind is Kind.RUINED and order:
-            video.report("a packet holds no picture")
             continue
         has_headers |= content.has_headers or packet.has_sidedata("new_extradata")
         if content.kind is Kind.NOTES and len(notes) < MAX_NOTE_BYTES:

@@ -1,4 +1,4 @@
-"""The names of the files in a run's folder. Loads nothing heavy."""
+"""The names of the files in a run's folder."""
 
 from __future__ import annotations
 

@@ -17,12 +17,12 @@ from typing import NamedTuple
 import av
 from av.video.frame import PictureType
 
-from bgsub.sources.bitstream import COUNTABLE, Kind
-from bgsub.sources.decoding import Picture, whole_pictures
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.integrity import DamageError
-from bgsub.sources.packets import Coded, read_packets
-from bgsub.sources.recording import Recorder
+from bgsub.sources.ffmpeg.bitstream import COUNTABLE, Kind
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.decoding import Picture, whole_pictures
+from bgsub.sources.ffmpeg.integrity import DamageError
+from bgsub.sources.ffmpeg.packets import Coded, read_packets
+from bgsub.sources.ffmpeg.recording import Recorder
 from bgsub.sources.timing import REORDERED_FRAMES, ROUNDING, Clock
 
 

@@ -16,8 +16,8 @@ from av.stream import Disposition
 
 from _appkit.errors import InputError
 from accel.cores import core_count
-from bgsub.sources import integrity
-from bgsub.sources.integrity import MAX_PIXELS, TOO_LARGE, DamageError, Habits, OnDamage
+from bgsub.sources.ffmpeg import integrity
+from bgsub.sources.ffmpeg.integrity import MAX_PIXELS, TOO_LARGE, DamageError, Habits, OnDamage
 from bgsub.sources.timing import DEFAULT_FPS, REORDERED_FRAMES
 
 THREADED_PIXELS = 1280 * 720  # smaller frames decode faster than threads can hand them over

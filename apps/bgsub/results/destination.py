@@ -1,4 +1,4 @@
-"""Where a run writes, and the record of what it wrote there. Loads nothing heavy."""
+"""Where a run writes, and the record of what it wrote there."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from _appkit.batches.records import Record
 from _appkit.errors import InputError
 from _appkit.outputs import PARTIAL_PREFIX, check_output, discard_partials
 from _appkit.tree import absolute
-from bgsub.filenames import CLIPS, MASK_VIDEO, OVERLAY_FORMATS, is_result, mask_name
+from bgsub.results.filenames import CLIPS, MASK_VIDEO, OVERLAY_FORMATS, is_result, mask_name
 
 MASK_FORMS = ("png", "video", "none")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")

@@ -12,15 +12,16 @@ import cv2
 from av import VideoFrame
 
 from _appkit.errors import InputError
-from bgsub.sources import feeds, names
-from bgsub.sources.decoding import number_frames, play
-from bgsub.sources.feeds import Feed
-from bgsub.sources.ffmpeg import Video
-from bgsub.sources.integrity import refuse_damage
+from bgsub.sources import names
+from bgsub.sources.ffmpeg.container import Video
+from bgsub.sources.ffmpeg.decoding import Decoded, number_frames, play
+from bgsub.sources.ffmpeg.integrity import refuse_damage
+from bgsub.sources.live import feeds
+from bgsub.sources.live.feeds import Feed
+from bgsub.sources.live.watch import Watch
 from bgsub.sources.pixels import Converter
-from bgsub.sources.source import Decoded, Source
+from bgsub.sources.source import Source
 from bgsub.sources.timing import DEFAULT_FPS, Clock, Timing
-from bgsub.sources.watch import Watch
 from bgsub.stages import ReadAhead
 
 QUEUED_FRAMES = 8

@@ -1,0 +1,3 @@
+"""Many clips: `search` finds them, `mirror` names their folders, `jobs` runs them, and `indexes`
+lists their events.
+"""

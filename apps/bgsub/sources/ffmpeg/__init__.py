@@ -1,0 +1,1 @@
+"""A container through FFmpeg: container -> packets -> decoding, under the checks of `integrity`."""

@@ -1,0 +1,1 @@
+"""Cameras, streams and pipes: `reader` follows the `feeds` that `watch` connects in turn."""
