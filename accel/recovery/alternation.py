@@ -12,6 +12,7 @@ the next step's basis. Three things are added to the plain method:
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +26,44 @@ _SOLVED, _LAST_ITERATIONS = 2e-3, 3
 _MOST_ITERATIONS = 50  # of a solve; the next step goes on from where it ends
 
 
+class Tangent(NamedTuple):
+    """Small changes of the slices: of the coordinates, and then of the other side's."""
+
+    basis: Array
+    own: Linear  # the operator, restricted to this basis
+    other: Linear  # and to one on the other side
+    length: int  # of that side
+
+    @property
+    def linear(self) -> Linear:
+        def forward(both: Array) -> Array:
+            change, turn = np.hsplit(both, [self.length])
+            return self.own.forward(change) + self.other.forward(self._outside(turn))
+
+        def adjoint(measured: Array) -> Array:
+            turn = self._outside(self.other.adjoint(measured))
+            return np.hstack([self.own.adjoint(measured), turn])
+
+        return Linear(forward, adjoint)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        depth, _, rank = self.basis.shape
+        turn = self._outside(rng.standard_normal(self.basis.shape))
+        return np.hstack([rng.standard_normal((depth, self.length, rank)), turn])
+
+    def _outside(self, turn: Array) -> Array:
+        return turn - self.basis @ (self.basis.conj().swapaxes(1, 2) @ turn)
+
+
 class Step(NamedTuple):
     side: int  # the axis of the tensor that the basis runs along
     basis: Array  # (depth, length, rank), with orthonormal columns
     coordinates: Array  # (depth, the other length, rank)
     misfit: float  # squared
+    tangent: Tangent | None = None  # from the second step on
 
 
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
     linear: Linear
     ridge: Array
 
@@ -53,16 +84,17 @@ def alternate(
             strengths = np.mean(abs(coordinates) ** 2, axis=1, keepdims=True)
             doubt = strengths.mean() * misfits[-1] / misfits[0] * unknowns / len(measured)
             ridge = misfits[-1] / freedom / (strengths + doubt)
-        problem = _Problem(linear, ridge)
+        problem = Problem(linear, ridge)
         residual = measured - linear.forward(coordinates)
         change, residual = _solve(problem, residual, ridge * coordinates)
         coordinates = coordinates + change
         misfits.append(inner(residual, residual))
-        yield Step(side, basis, coordinates, misfits[-1])
+        tangent = earlier and Tangent(basis, linear, earlier.linear, coordinates.shape[1])
+        yield Step(side, basis, coordinates, misfits[-1], tangent)
 
-        if earlier is not None:
+        if earlier and tangent:
             reach = reach / 2 if misfits[-1] > misfits[-2] else min(1.0, 1.5 * reach)
-            change = _look_ahead(problem, earlier, basis, coordinates, residual)
+            change = _look_ahead(tangent, (ridge, earlier.ridge), coordinates, residual)
             coordinates = coordinates + reach * change
         earlier, side = problem, 1 - side
         basis, coordinates = turned(basis, coordinates)
@@ -75,45 +107,38 @@ def turned(basis: Array, coordinates: Array) -> tuple[Array, Array]:
 
 
 def _look_ahead(
-    problem: _Problem, earlier: _Problem, basis: Array, coordinates: Array, residual: Array
+    tangent: Tangent, ridges: tuple[Array, Array], coordinates: Array, residual: Array
 ) -> Array:
     """The coordinates' part of a Gauss-Newton step in which the basis may turn as well."""
-    length = coordinates.shape[1]
-
-    def outside(turn: Array) -> Array:
-        return turn - basis @ (basis.conj().swapaxes(1, 2) @ turn)
-
-    def forward(both: Array) -> Array:
-        turn = outside(both[:, length:])
-        return problem.linear.forward(both[:, :length]) + earlier.linear.forward(turn)
-
-    def adjoint(measured: Array) -> Array:
-        return np.hstack(
-            [problem.linear.adjoint(measured), outside(earlier.linear.adjoint(measured))]
-        )
-
-    ridge = np.hstack(
-        [problem.ridge + np.zeros(coordinates.shape), earlier.ridge + np.zeros(basis.shape)]
-    )
-    pull = np.hstack([problem.ridge * coordinates, np.zeros(basis.shape)])
-    return _solve(_Problem(Linear(forward, adjoint), ridge), residual, pull)[0][:, :length]
+    no_turn = np.zeros(tangent.basis.shape)
+    ridge = np.hstack([ridges[0] + np.zeros(coordinates.shape), ridges[1] + no_turn])
+    pull = np.hstack([ridges[0] * coordinates, no_turn])
+    return _solve(Problem(tangent.linear, ridge), residual, pull)[0][:, : tangent.length]
 
 
-def _solve(problem: _Problem, residual: Array, pull: Array) -> tuple[Array, Array]:
-    """The z with the least ‖residual − A z‖² + ridge |z|² + 2 pull · z, by conjugate gradients,
-    and what is then left of the residual."""
+def _solve(problem: Problem, residual: Array, pull: Array) -> tuple[Array, Array]:
+    gains: deque[float] = deque(maxlen=_LAST_ITERATIONS)
+    for solution, left, gain in islice(iterates(problem, residual, pull), _MOST_ITERATIONS + 1):
+        gains.append(gain)
+        if sum(gains) < _SOLVED * inner(left, left):
+            return solution, left
+    return solution, left
+
+
+def iterates(
+    problem: Problem, residual: Array, pull: Array
+) -> Iterator[tuple[Array, Array, float]]:
+    """From zero towards the z with the least ‖residual − A z‖² + ridge |z|² + 2 pull · z, by
+    conjugate gradients: each z, what is left of the residual, and what the step gained."""
     linear, ridge = problem
     direction = downhill = linear.adjoint(residual) - pull
     solution, energy = np.zeros_like(direction), inner(downhill, downhill)
-    gains = deque([np.inf], _LAST_ITERATIONS)
-    for _ in range(_MOST_ITERATIONS):
-        if not energy > 0 or sum(gains) < _SOLVED * inner(residual, residual):
-            break
+    yield solution, residual, np.inf
+    while energy > 0:
         image = linear.forward(direction)
         length = energy / (inner(image, image) + inner(direction, ridge * direction))
         solution, residual = solution + length * direction, residual - length * image
+        yield solution, residual, length * energy
         downhill = downhill - length * (linear.adjoint(image) + ridge * direction)
-        gains.append(length * energy)
         before, energy = energy, inner(downhill, downhill)
         direction = downhill + energy / before * direction
-    return solution, residual

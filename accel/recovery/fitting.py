@@ -24,7 +24,9 @@ _ROUND_STEPS = 6
 _GROWTH, _STAGE_STEPS = 1.2, 18  # of the ranks from stage to stage; at each stage but the last
 _FEW_SLICES = 4  # as of a colour image
 _PLENTY = 8  # entries for each unknown
-_CLEARLY_LESS = 0.6  # of the squared error, which fitting more of the noise does not reach
+_CLOSE = 0.03  # a relative error so small that it may all be components that were missed
+_DROPPED, _SLACK = (1, 2, 4), 0.1  # components, in each try; the share of the pull that is left
+_CLEAR_GAIN = 0.02  # nats for each entry
 # The noise that a round allows for falls threefold at most, until the misfit is far below it. Any
 # faster, and spare ranks keep whatever they had put among the missing entries.
 _FADING, _FAR_BELOW = 3, 300
@@ -40,6 +42,7 @@ class Fit(NamedTuple):
     is_exact: bool
     has_converged: bool
     may_be_stuck: bool  # entries are scarce, or the pull holds a direction at zero
+    surprise: float  # nats for each entry, up to a constant, to state the factors and the misfit
 
 
 def count_unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
@@ -52,38 +55,59 @@ def fit(entries: Entries, ranks: Ranks, max_steps: int, rng: np.random.Generator
     """For a matrix, or a few that share their factors, the ranks are raised by stages.
 
     Until the strong components are fitted, their gaps drown the weak ones, which would start on
-    single rows or columns and stay there. A longer third mode averages that noise away.
-    A fit that may be stuck starts again from what it leaves, for as long as that clearly helps.
+    single rows or columns and stay there. A longer third mode averages most of that noise away.
+    A fit that may still be stuck drops its weakest components and finds them again, for as long as
+    that clearly helps. The pull is slack meanwhile, or it would take them for noise.
     """
-    stages = [ranks]
     shrunk = {mode: rank for mode, rank in enumerate(ranks) if rank and rank < entries.shape[mode]}
+    highest = max(shrunk.values(), default=1)
+
+    def at_most(limit: int) -> Ranks:
+        return [min(rank, limit) if m in shrunk and rank else rank for m, rank in enumerate(ranks)]
+
+    def raised(model: Model, limits: Sequence[int], pull: float) -> Fit:
+        for limit in limits:
+            model = _improved(entries, model, min(_STAGE_STEPS, max_steps), pull).model
+            model = entries.grown_model(model, at_most(limit), rng)
+        return _improved(entries, model, max_steps, pull)
+
+    def better_than(old: Fit) -> Fit | None:
+        is_close = old.lost < _CLOSE**2 * entries.energy
+        for dropped in _DROPPED if is_close else _DROPPED[: old.may_be_stuck]:
+            kept = max(highest - dropped, 1)
+            trial = raised(_cut(old.model, at_most(kept)), range(kept + 1, highest + 1), _SLACK)
+            trial = _improved(entries, trial.model, max_steps)
+            if trial.is_exact or trial.surprise < old.surprise - _CLEAR_GAIN:
+                return trial
+            if kept == 1:
+                break
+        return None
+
+    limits = [highest]
     others = prod(length for mode, length in enumerate(entries.shape) if mode not in shrunk)
     if len(shrunk) < 2 or (len(shrunk) == 2 and others <= _FEW_SLICES):
-        limit = max(shrunk.values(), default=1)
-        while limit := int(limit / _GROWTH):
-            lowered = {mode: min(rank, limit) for mode, rank in shrunk.items()}
-            stages.insert(0, [lowered.get(mode, rank) for mode, rank in enumerate(ranks)])
-    model = entries.first_model(stages[0], rng)
-    for stage in stages[1:]:
-        model = _improved(entries, model, min(_STAGE_STEPS, max_steps)).model
-        model = entries.grown_model(model, stage, rng)
-    best = _improved(entries, model, max_steps)
-    while best.has_converged and best.may_be_stuck and not best.is_exact:
-        trial = _improved(entries, entries.grown_model(best.model, ranks, rng), max_steps)
-        if trial.lost > _CLEARLY_LESS * best.lost:
-            break
-        best = trial
+        while lower := int(limits[0] / _GROWTH):
+            limits.insert(0, lower)
+    best = raised(entries.first_model(at_most(limits[0]), rng), limits[1:], 1)
+    while best.has_converged and not best.is_exact and (better := better_than(best)):
+        best = better
     return best
 
 
-def _improved(entries: Entries, model: Model, max_steps: int) -> Fit:
+def _cut(model: Model, ranks: Ranks) -> Model:
+    """Its strongest directions."""
+    factors = {mode: factor[:, : ranks[mode]] for mode, factor in model.factors.items()}
+    return Model(model.core[tuple(map(slice, ranks))], factors)
+
+
+def _improved(entries: Entries, model: Model, max_steps: int, pull: float = 1) -> Fit:
     missing, unknowns = 1 - entries.density, count_unknowns(entries.shape, model.core.shape)
     enough = max(_CHANCE_GAIN * missing * unknowns / entries.count, _LEAST_GAIN)
     exact = max(_EXACT_ROUNDOFFS * entries.engine.traits.roundoff, _EXACT) ** 2 * entries.energy
     lost, allowed, has_converged = entries.misfit(model)[0], 0.0, False
     for done in range(0, max_steps, _ROUND_STEPS):
         allowed = max(lost, exact, min(allowed / _FADING, _FAR_BELOW * lost))
-        noise = missing * allowed / max(entries.count - unknowns, entries.count / 10)
+        noise = pull * missing * allowed / max(entries.count - unknowns, entries.count / 10)
         current = _Round(entries, model, noise)
         steps = descend(current.cost, current.origin)
         path = list(islice(steps, 1 + min(_ROUND_STEPS, max_steps - done)))
@@ -95,7 +119,10 @@ def _improved(entries: Entries, model: Model, max_steps: int) -> Fit:
     model, spectra = _normalised(model)
     is_idle = any(spectra[m][-1] * entries.density < d for m, d in current.damping.items())
     may_be_stuck = is_idle or entries.count < _PLENTY * unknowns
-    return Fit(model, lost, lost <= exact, has_converged, may_be_stuck)
+    noise = max(lost, exact) / entries.count / entries.density
+    sizes = (len(f) * np.log(spectra[m] + noise * len(f)).sum() for m, f in model.factors.items())
+    surprise = (np.log(noise) + sum(sizes) / entries.count) / 2
+    return Fit(model, lost, lost <= exact, has_converged, may_be_stuck, surprise)
 
 
 class _Round:

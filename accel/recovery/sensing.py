@@ -13,7 +13,8 @@ from accel.checks import finite_peak, is_count, working_type
 from accel.engines.arrays import ArrayEngine
 from accel.errors import ConvergenceWarning
 from accel.inputs import admit, host_array, is_sparse, is_torch, unscaled
-from accel.recovery.alternation import Step, alternate, turned
+from accel.recovery.alternation import Step, Tangent, alternate, turned
+from accel.recovery.coverage import count_distinct, misses_a_change
 from accel.recovery.descent import inner
 from accel.recovery.operators import Array, DenseOperator, Operator, cosines
 from accel.storage import is_stored, scaled, unmasked
@@ -99,7 +100,7 @@ def recover(
         if start.any():
             exact = max(_EXACT_ROUNDOFFS * engine.traits.roundoff, _EXACT) ** 2 * energy
             steps = alternate(measuring, measured, start, rank, unknowns)
-            last = _last(islice(steps, max_steps), exact, len(measured) / unknowns)
+            last = _last(islice(steps, max_steps), exact, unknowns)
         else:  # no tensor explains the measurements better than zero does
             last = Step(0, start[..., :rank], start[:, :rank].swapaxes(1, 2), energy)
     left, right = turned(last.basis, last.coordinates)
@@ -111,27 +112,39 @@ def recover(
     return Tubal(left, right, transform, sqrt(last.misfit / (energy or 1.0)))
 
 
-def _last(steps: Iterator[Step], exact: float, plenty: float) -> Step:
-    """The step at which the misfit is gone, or has settled. `plenty` is rows per unknown."""
+def _last(steps: Iterator[Step], exact: float, unknowns: int) -> Step:
+    """The step at which the misfit is gone, or has settled."""
     misfits: list[float] = []
     for step in steps:
         misfits.append(step.misfit)
         has_settled = len(misfits) > 3 and abs(step.misfit / misfits[-3] - 1) < _SETTLED
-        if step.misfit <= exact or (has_settled and plenty >= _ENOUGH):
-            return step
-        if has_settled:
-            message = (
-                f"too few measurements to be sure of the result: there are {plenty:.1f} for each "
-                "unknown, and a misfit remains; lower the rank, or take more"
-            )
+        if step.tangent and (step.misfit <= exact or has_settled):
+            doubt = _doubt(step.tangent, step.misfit <= exact, unknowns)
             break
     else:
-        message = (
+        doubt = (
             f"recovery had not converged after {len(misfits)} steps; "
             "lower the rank, take more measurements, or raise max_steps"
         )
-    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if doubt:
+        warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
     return step
+
+
+def _doubt(tangent: Tangent, is_exact: bool, unknowns: int) -> str:
+    """Why a result may be further from the tensor than its misfit says, or nothing."""
+    plenty = count_distinct(tangent) / unknowns
+    if not is_exact and plenty < _ENOUGH:
+        return (
+            "too few measurements to be sure of the result: without repeats there are "
+            f"{plenty:.1f} for each unknown, and a misfit remains; lower the rank, or take more"
+        )
+    if plenty < 1 or misses_a_change(tangent):
+        return (
+            "other tensors of this rank fit as well: rows of the operator follow from others, or "
+            "none reaches a part of the tensor; lower the rank, or take other measurements"
+        )
+    return ""
 
 
 def _check(

@@ -104,6 +104,19 @@ def test_a_fit_that_is_stuck_starts_again(seed):
     assert error_on(x, accel.complete(with_gaps(x, seen), 3), ~seen) < 1e-7
 
 
+@pytest.mark.parametrize(
+    ("rank", "condition", "plenty", "noise", "seed"),
+    [(4, 1e3, 6, 0, 11), (6, 1e4, 6, 0, 12), (6, 1e4, 10, 0, 12), (6, 1e4, 6, 1e-3, 12)],
+)
+def test_a_steep_spectrum_is_fitted_down_to_the_noise(rank, condition, plenty, noise, seed):
+    rng, shape = np.random.default_rng(seed), (40, 36, 30)
+    factors = [rng.normal(size=(length, rank)) for length in shape]
+    x = tensorly.cp_to_tensor((np.geomspace(1, 1 / condition, rank), factors))
+    seen = present(shape, plenty * rank * (sum(shape) + rank * (rank - 3)) / x.size, seed + 9)
+    noisy = x + noise * x.std() * np.random.default_rng(0).normal(size=shape)
+    assert error_on(x, accel.complete(with_gaps(noisy, seen), rank), ~seen) < max(noise, 1e-6)
+
+
 def test_a_misfit_among_scarce_entries_is_not_passed_off_as_noise():
     x = of_ranks(SHAPE, (4, 3, 3))
     with pytest.warns(accel.ConvergenceWarning, match=r"too few entries.* with 1\.\d for each"):

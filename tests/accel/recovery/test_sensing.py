@@ -132,6 +132,36 @@ def test_a_misfit_among_scarce_measurements_is_not_passed_off_as_noise():
         accel.recover(OPERATOR[:150], OPERATOR[:150] @ TRUTH.ravel(), SHAPE, 1)
 
 
+def without_a_row_of_the_tensor():
+    operator = OPERATOR.copy()
+    operator.reshape(-1, *SHAPE)[:, 7] = 0
+    return operator
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        np.tile(OPERATOR[:100], (6, 1)),
+        np.tile(OPERATOR[:139], (4, 1)),
+        np.random.default_rng(0).normal(size=(640, 120)) @ OPERATOR[:120],
+        without_a_row_of_the_tensor(),
+        scipy.sparse.csr_array(without_a_row_of_the_tensor()),
+    ],
+    ids=["repeats", "one short", "mixtures", "unreached", "sparse"],
+)
+def test_a_fit_that_the_measurements_do_not_pin_down_is_not_passed_off_as_exact(operator):
+    with pytest.warns(accel.ConvergenceWarning, match="other tensors|without repeats"):
+        assert error_of(recovered(operator, TRUTH), TRUTH) > 0.01
+
+
+def test_repeats_count_once_whatever_their_scale():
+    rng = np.random.default_rng(0)
+    operator = np.tile(OPERATOR[:210], (3, 1)) * rng.normal(size=(630, 1)).astype(np.float32)
+    with pytest.warns(accel.ConvergenceWarning, match="without repeats there are 1.5 for each"):
+        accel.recover(operator, operator @ TRUTH.ravel() + rng.normal(size=630), SHAPE, 1)
+    assert error_of(recovered(np.tile(OPERATOR, (2, 1)), TRUTH), TRUTH) < 1e-4
+
+
 def test_it_says_when_it_has_not_converged():
     with pytest.warns(accel.ConvergenceWarning, match="had not converged after 2 steps"):
         accel.recover(OPERATOR, OPERATOR @ TRUTH.ravel(), SHAPE, 1, max_steps=2)
