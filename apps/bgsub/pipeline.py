@@ -12,6 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import cv2
 import numpy as np
 
 from _appkit.progress import progress_bar
@@ -222,9 +223,8 @@ class Pass:
     def _read_roi(self) -> np.ndarray | None:
         if self._recipe.roi is None:
             return None
-        first = self.source.converter.fork()
-        first.shape = _pair(self._reached.drawn_for)
-        return pictures.read_roi(self._recipe.roi, first)
+        first = self.source.converter.fork()(self.source.first_picture).full_range().luma
+        return pictures.read_roi(self._recipe.roi, cv2.resize(first, self._reached.drawn_for[::-1]))
 
     def _scout(self, frames: Iterable[Frame]) -> None:
         self.model.scout((self._model_time(frame), frame.planes) for frame in frames)

@@ -81,13 +81,22 @@ def http_camera(*bodies, headers=b"", stall=False, tls=None):
     return _serve("http", answer, stall, tls)
 
 
-def web_site(folder, tls=None):
-    """The files of a folder, by the last part of the path."""
+def web_site(folder, tls=None, cut=None):
+    """A folder's files. `/live/NAME` leads to `/files/NAME`, and the one named `cut` breaks off."""
 
     def answer(request, send):
-        body = (folder / request.split()[1].decode().rpartition("/")[2]).read_bytes()
-        send(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % len(body))
-        send(body)
+        _, top, name = request.split()[1].decode().split("/")
+        status, body = b"404 Not Found\r\n", b""
+        if _AUTHORISED not in request:
+            status = _CHALLENGE
+        elif top == "live" and name.endswith(".m3u8"):
+            status = b"302 Found\r\nLocation: /files/%s\r\n" % name.encode()
+        elif top == "files" and (folder / name).exists():
+            status, body = b"200 OK\r\n", (folder / name).read_bytes()
+            if span := re.search(rb"Range: bytes=(\d+)-(\d+)", request):
+                status, body = b"206 Partial Content\r\n", body[int(span[1]) : int(span[2]) + 1]
+        send(b"HTTP/1.1 " + status + b"Connection: close\r\nContent-Length: %d\r\n\r\n" % len(body))
+        send(body[: 188 * 3] if name == cut else body)
         return True
 
     return _serve("http", answer, False, tls)

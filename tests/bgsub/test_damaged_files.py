@@ -186,8 +186,9 @@ def test_joined_transport_streams_are_one_clip(tmp_path, pid):
     assert [frame.seconds for frame in read(path)] == pytest.approx(np.arange(60) / 25)
 
 
-def test_a_recording_may_begin_between_key_frames(tmp_path, caplog):
-    path = write_video(tmp_path / "a.ts")
+@pytest.mark.parametrize("name", ["a.ts", "a.h264"])
+def test_a_recording_may_begin_between_key_frames(tmp_path, caplog, name):
+    path = write_video(tmp_path / name)
     whole = read(path)
     path.write_bytes(path.read_bytes()[packet_spans(path)[4][0] :])
     np.testing.assert_array_equal(lumas(read(path)), lumas(whole[10:]))

@@ -37,6 +37,7 @@ from tests.bgsub.footage import (
 )
 from tests.bgsub.servers import PASSWORD, certify, http_camera, rtsp_camera, web_site
 
+SEGMENTS = {"hls_time": "0.4", "hls_list_size": "0"}
 COMMAND = [sys.executable, "-c", "from bgsub.cli import main; main()"]
 
 
@@ -116,16 +117,64 @@ def test_a_trusted_certificate_must_name_its_host(tmp_path, monkeypatch, scheme)
         assert "another host name" in refusal(url.replace("https", scheme), "--out", tmp_path / "a")
 
 
-def test_a_playlist_is_read_or_its_refusal_is_explained(tmp_path, monkeypatch):
-    write_video(tmp_path / "a.m3u8", muxer={"hls_time": "0.4"})
+@pytest.mark.parametrize(
+    "form",
+    [
+        {},
+        {"hls_segment_type": "fmp4"},
+        {"hls_flags": "single_file"},
+        {"hls_key_info_file": "key.txt"},
+        {"master_pl_name": "master.m3u8"},
+    ],
+    ids=str,
+)
+def test_a_playlist_gives_the_frames_of_the_file(tmp_path, monkeypatch, stream, form):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "key.txt").write_text("a.key\na.key\n")
+    (tmp_path / "a.key").write_bytes(bytes(range(16)))
+    write_video(tmp_path / "a.m3u8", images(60), options=LOSSLESS, muxer=SEGMENTS | form)
+    (tmp_path / "master.m3u8").write_text("#EXTM3U\r\n#EXT-X-STREAM-INF:BANDWIDTH=1\r\na.m3u8\r\n")
     certificate, tls = certify(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    with web_site(tmp_path) as plain, web_site(tmp_path, tls) as secure:
-        assert len(read(f"{plain}/a.m3u8")) == 30
-        if av.library_versions["libavformat"] < (63,):
-            assert len(read(f"{secure}/a.m3u8")) == 30
-        else:
-            assert "HLS segments" in refusal(f"{secure}/a.m3u8", "--out", tmp_path / "out")
+    with web_site(tmp_path, tls) as site:
+        frames = read(f"{site}/{form.get('master_pl_name', 'a.m3u8')}")
+    np.testing.assert_array_equal(lumas(frames), lumas(read(stream)))
+
+
+@pytest.mark.parametrize("segment", ["a0.ts", "a5.ts"])
+def test_a_segments_certificate_is_checked_too(tmp_path, monkeypatch, segment):
+    playlist = write_video(tmp_path / "a.m3u8", images(60), muxer=SEGMENTS)
+    (tmp_path / "other").mkdir()
+    (certificate, tls), (_, other) = certify(tmp_path), certify(tmp_path / "other")
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with web_site(tmp_path, tls) as site, web_site(tmp_path, other) as stranger:
+        elsewhere = f"https://{stranger.partition('@')[2]}/{segment}"
+        playlist.write_text(playlist.read_text().replace(segment, elsewhere))
+        assert "SSL_CERT_FILE" in refusal(f"{site}/a.m3u8", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize(("lost", "cut"), [("a4.ts", None), ("a5.ts", None), (None, "a4.ts")])
+def test_a_lost_segment_is_damage(tmp_path, lost, cut):
+    write_video(tmp_path / "a.m3u8", images(60), muxer=SEGMENTS)
+    if lost:
+        (tmp_path / lost).unlink()
+    with web_site(tmp_path, cut=cut) as site:
+        line = refusal(f"{site}/a.m3u8", "--out", tmp_path / "a")
+        bgsub(f"{site}/a.m3u8", "--out", tmp_path / "b", "--skip-damage")
+    assert "truncated or damaged" in line
+    assert PASSWORD not in line
+    assert len(masks_in(tmp_path / "b")) == 50
+
+
+def test_a_live_playlist_is_followed_as_it_grows(tmp_path):
+    playlist = write_video(tmp_path / "a.m3u8", images(100), muxer=SEGMENTS)
+    whole = playlist.read_text().replace("TARGETDURATION:0", "TARGETDURATION:1")
+    playlist.write_text(whole.partition("a4.ts")[0] + "a4.ts\n")
+    with web_site(tmp_path) as site, closing(open_source(f"{site}/a.m3u8")) as source:
+        (tmp_path / "next").write_text(whole)
+        (tmp_path / "next").replace(playlist)
+        assert len(list(islice(source.frames(), 70))) == 70
+        assert not source.gaps
 
 
 def test_a_protocol_that_the_wheels_lack_names_a_way_round(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from contextlib import closing
 from fractions import Fraction
 from random import Random
@@ -24,6 +25,7 @@ from tests.bgsub.recorders import (
     record,
     shift_clock,
 )
+from tests.bgsub.servers import http_camera
 
 SEEDS = int(os.environ.get("RHOSVD_RECORDINGS", 150))
 FORMS = [(name, suffix) for name, (codec, _) in STRUCTURES.items() for suffix in CONTAINERS[codec]]
@@ -222,6 +224,20 @@ def test_a_loss_that_ends_at_a_key_frame_is_no_join(tmp_path):
     path.write_bytes(data[: spans[17][0]] + data[spans[20][0] :])
     with pytest.raises(ValueError, match="truncated or damaged"):
         read(path)
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_loss_that_looks_like_a_join_is_named(tmp_path, caplog, is_piped):
+    """The counter is 0 at this key frame, as at the start of a file."""
+    first = write_video(tmp_path / "a.ts", milliseconds=range(0, 1200, 40))
+    second = write_video(tmp_path / "b.ts", milliseconds=range(3200, 4400, 40))
+    path = join(tmp_path / "c.ts", first, second)
+    with http_camera(
+        data := path.read_bytes(), headers=b"Content-Length: %d\r\n" % len(data)
+    ) as url:
+        assert len(read(url if is_piped else path)) == 60
+    (seconds,) = re.findall(r"([0-9.]+) s are missing near frame [23][0-9]", caplog.text)
+    assert float(seconds) == pytest.approx(2, abs=0.1)
 
 
 @pytest.mark.parametrize("count", [30, 300])

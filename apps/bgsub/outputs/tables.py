@@ -99,7 +99,7 @@ class Tables:
 
 def _track_row(ended: Ended) -> str:
     track, tally, left_out = ended
-    distance = tally.distance + math.hypot(track.x - tally.x, track.y - tally.y)
+    distance = ended.distance
     net = math.hypot(track.x - tally.start_x, track.y - tally.start_y)
     seconds = tally.end_seconds - tally.start_seconds
     return (

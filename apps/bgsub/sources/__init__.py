@@ -23,19 +23,19 @@ def open_source(
 ) -> Source:
     """Open a video file, a folder of stills, a camera index, a URL, or "-" for stdin."""
     from bgsub.sources import files, stills
-    from bgsub.sources.live.reader import Live
 
     timing = timing or Timing()
     name = str(clip) if isinstance(clip, int) else os.fspath(clip)
-    if isinstance(clip, int) or (isinstance(clip, str) and names.is_live(name)):
-        return Live(name, timing, timeout, skip_damage=skip_damage)
-    path = Path(name)
-    if not name or not os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a long name)
+    is_live = isinstance(clip, int) or (isinstance(clip, str) and names.is_live(name))
+    if not is_live and not os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a long name)
         raise InputError(f"{names.redact(name)}: no such file or folder")
+    path = Path(name)
+    if is_live or not (path.is_dir() or path.is_file()):  # a pipe can be read only once
+        from bgsub.sources.live.reader import Live  # with TLS and HTTP, which a file does without
+
+        return Live(name, timing, timeout, skip_damage=skip_damage)
     if path.is_dir():
         return stills.Stills(name, stills.list_stills(path), timing, skip_damage=skip_damage)
-    if not path.is_file():  # a pipe or a device can be read only once
-        return Live(name, timing, timeout, skip_damage=skip_damage)
     if names.is_still(path):
         return stills.open_image(path, timing)
     return files.VideoFile(path, timing, skip_damage=skip_damage)

@@ -51,7 +51,7 @@ class VideoFile(Source):
             # Damage is met a few frames ahead of its place. Any before that is not the span's.
             self.gaps = min(self.gaps, int(self._reached - self._last_gap <= REORDERED_FRAMES))
         self._pixels = first.width * first.height
-        self.converter = Converter(first, self._level_samples)
+        self.first_picture, self.converter = first, Converter(first, self._level_samples)
 
     def close(self) -> None:
         if self._begun is not None:
@@ -79,9 +79,11 @@ class VideoFile(Source):
             entry = index.entry_for(index.position_at(self.timing.start))
             with closing(self._open()) as video:
                 if frames := self._enter(Reader(video, Recorder(video)), index, entry):
+                    video.on_pause = self._warn_of_pause
                     yield from frames
                     return
         with closing(self._open(self._skip_damage)) as video:
+            video.on_pause = self._warn_of_pause
             yield from number_frames(video, play(video), self._clock())
 
     def _enter(self, reader: Reader, index: Index, entry: Entry) -> Iterator[Decoded] | None:
@@ -157,6 +159,7 @@ def _first_picture(video: Video) -> Picture:
     next(number_frames(video, pictures, Clock(video.fps)))  # or say why there is none
     first = next(again)
     lost = (first.stamp or 0) - (video.stream.start_time or 0) * video.time_base
-    if video.habits.stamps_showing and lost > 0.5 / video.fps:
+    lost = lost if video.habits.stamps_showing else video.passed_over / video.fps
+    if lost > 0.5 / video.fps:
         _log.warning("%s: left out %.2f s before the first key frame", video.name, lost)
     return first

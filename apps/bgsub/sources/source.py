@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from av import VideoFrame
 
 from _appkit.errors import InputError
 from bgsub.planes import Planes
@@ -35,7 +36,8 @@ class Source(ABC):
     name: str  # safe to print
     fps: float
     timing: Timing
-    converter: Converter  # for the span's first frame
+    first_picture: VideoFrame  # of the span
+    converter: Converter  # for that
     length = math.inf  # seconds; an estimate
     expected_frames: int | None = None  # an estimate, for the progress bar
     is_live = False
@@ -113,6 +115,14 @@ class Source(ABC):
             where = place_after(self._reached)
             _log.warning("%s: leaving out damaged frames, first %s (%s)", self.name, where, reason)
         self._note_gap()
+
+    def _warn_of_pause(self, seconds: float) -> None:
+        _log.warning(
+            "%s: %.2f s are missing near frame %d, where two recordings join or packets were lost",
+            self.name,
+            seconds,
+            self._reached + 1,
+        )
 
     def _note_gap(self) -> None:
         self.gaps += self._last_gap != self._reached

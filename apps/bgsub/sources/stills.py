@@ -57,6 +57,7 @@ class Stills(Source):
             raise InputError(f"{name} has no frame that can be decoded")
         self.length, self.created = len(paths) / self.fps, _modified(paths)
         self._threads = decoding_threads(first.picture.width * first.picture.height)
+        self.first_picture = first.picture
         self.converter = Converter(first.picture, self._level_samples)
 
     def _count_until(self, end: float) -> int:

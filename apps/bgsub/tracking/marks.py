@@ -78,23 +78,21 @@ def _named(option: str, many: Many) -> list[tuple[str, Given]]:
 
 
 def _points(option: str, given: Given) -> Shape:
+    """Or an error that says what is wrong with them."""
     words = re.findall(r"[^\s,;()\[\]]+", given) if isinstance(given, str) else given
-    try:
-        numbers = [
-            float(number)
-            for word in words
-            for number in (
-                word if isinstance(word, Iterable) and not isinstance(word, str) else [word]
-            )
-        ]
-    except (TypeError, ValueError):
-        numbers = []
-    if len(numbers) < 4 or len(numbers) % 2 or not all(abs(n) <= FARTHEST for n in numbers):
-        raise InputError(
-            f"--{option} takes two or more points in pixels, as X1,Y1,X2,Y2; got {given!r}"
-        )
+    numbers = []
+    for word in words:
+        for part in word if isinstance(word, Iterable) and not isinstance(word, str) else [word]:
+            try:
+                numbers.append(float(part))
+            except (TypeError, ValueError):
+                raise _refusal(option, given, f"has {part!r} in place of a number") from None
+    if len(numbers) < 4 or len(numbers) % 2 or (option == "line" and len(numbers) > 4):
+        raise _refusal(option, given, f"has {len(numbers)} numbers")
+    if not all(abs(n) <= FARTHEST for n in numbers):
+        raise _refusal(option, given, f"has a point that is not within {FARTHEST:,} pixels")
     if all(0 <= n <= 1 for n in numbers) and any(n % 1 for n in numbers):
-        raise InputError(f"--{option} takes pixels, not shares of the frame; got {given!r}")
+        raise _refusal(option, given, "looks like shares of the frame")
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 
@@ -103,17 +101,30 @@ def _polygon(option: str, given: Given) -> Shape:
     if len(points) == 2:
         (left, top), (right, bottom) = points
         points = ((left, top), (right, top), (right, bottom), (left, bottom))
-    (x0, y0), *others = points
-    x1, y1 = next((point for point in others if point != points[0]), points[0])
-    if all((x1 - x0) * (y - y0) == (y1 - y0) * (x - x0) for x, y in others):
-        raise InputError(
-            f"--{option} {given!r} encloses nothing; give two opposite corners, or a polygon's"
-        )
+    other = next((point for point in points if point != points[0]), points[0])
+    if not any(_turn(points[0], other, point) for point in points):
+        raise _refusal(option, given, "encloses nothing")
+    if len(points) == 4:  # which turn two each way only if they were given in rows
+        turns = [_turn(points[i - 2], points[i - 1], points[i]) for i in range(4)]
+        if sum(turn > 0 for turn in turns) == sum(turn < 0 for turn in turns) == 2:
+            raise _refusal(option, given, "has sides that cross")
     return points
 
 
 def _segment(given: Given) -> Shape:
     points = _points("line", given)
-    if len(points) != 2 or points[0] == points[1]:
-        raise InputError(f"--line takes its two ends, as X1,Y1,X2,Y2; got {given!r}")
+    if points[0] == points[1]:
+        raise _refusal("line", given, "starts and ends at one point")
     return points
+
+
+def _turn(first: Point, second: Point, third: Point) -> float:
+    """Above or below 0 as the way through these points bends to one side or the other."""
+    (x0, y0), (x1, y1), (x2, y2) = first, second, third
+    return (x1 - x0) * (y2 - y0) - (y1 - y0) * (x2 - x0)
+
+
+def _refusal(option: str, given: Given, fault: str) -> InputError:
+    name = "[NAME=]" if option in ("line", "zone") else ""
+    points = "its two ends" if option == "line" else "two opposite corners, or all corners in turn,"
+    return InputError(f"--{option} {given} {fault}; give {points} in pixels, as {name}X1,Y1,X2,Y2")

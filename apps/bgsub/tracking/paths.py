@@ -13,7 +13,8 @@ from bgsub.tracking.linking import Sighting
 from bgsub.tracking.marks import Marks, Shape
 
 JITTER, LEAST_MOVE = 0.1, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
-CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # likewise: how far it must be past a line or out of a zone
+STRIDE, TRAIL_SECONDS = 0.7, 0.6  # nor is one under this share of the way gone in about this time
+CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # sizes, and pixels, past a line or out of a zone
 RETURN_SECONDS = 0.6  # to cross back sooner is a fault of the mask
 
 
@@ -37,6 +38,8 @@ class Tally:
     start_y: float
     x: float  # as far as the distance has been counted
     y: float
+    trail_x: float  # the running mean of its position
+    trail_y: float
     frames: int = 0
     distance: float = 0.0
     peak_area: int = 0
@@ -55,12 +58,18 @@ class Whereabouts:
 
 
 def add_step(tally: Tally, sighting: Sighting, frame: int) -> float:
-    """Bring the totals up to this frame. Returns the distance that was added."""
+    """Bring the totals up to this frame. Returns the distance that was added.
+
+    What travels is measured in longer strides than what potters, so that its sway adds little.
+    """
     track = sighting.track
     tally.end_frame, tally.end_seconds, tally.frames = frame, track.last, tally.frames + 1
     tally.peak_area = max(tally.peak_area, int(track.area))
     step = math.hypot(track.x - tally.x, track.y - tally.y)
-    if step < max(LEAST_MOVE, JITTER * track.size):
+    dx, dy = track.x - tally.trail_x, track.y - tally.trail_y
+    gain = 1 - math.exp(-sighting.elapsed / TRAIL_SECONDS)
+    tally.trail_x, tally.trail_y = tally.trail_x + gain * dx, tally.trail_y + gain * dy
+    if step < max(LEAST_MOVE, JITTER * track.size, min(STRIDE * math.hypot(dx, dy), track.size)):
         return 0.0
     tally.x, tally.y, tally.distance = track.x, track.y, tally.distance + step
     return step

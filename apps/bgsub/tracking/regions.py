@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
+
 import cv2
 import numpy as np
 
 from _appkit.errors import InputError
 from bgsub.sources.pixels import describe_size
 from bgsub.tracking.marks import Marks, Shape
+
+_log = logging.getLogger(__name__)
 
 
 def watched(
@@ -21,18 +25,26 @@ def watched(
     The marks and the `painted` picture are for frames of `drawn_for`. Raises InputError for a mark
     that could never have an effect, since its coordinates must be for another camera.
     """
-    _check_in_view(marks, drawn_for)
-    if painted is None and not marks.regions and not marks.ignored:
-        return None
     region = np.full(drawn_for, not marks.regions)
     for polygon in marks.regions:
-        region |= _inside(polygon, drawn_for)
+        _check_in_view(_label("region", polygon), pixels := _inside(polygon, drawn_for))
+        region |= pixels
     for polygon in marks.ignored:
-        region &= ~_inside(polygon, drawn_for)
-    if painted is not None:
-        region &= painted
+        if not (pixels := _inside(polygon, drawn_for)).any():
+            size = describe_size(drawn_for)
+            _log.warning("%s lies outside the %s frames", _label("ignore", polygon), size)
+        region &= ~pixels
     if not region.any():
-        raise InputError("--region, --ignore and --roi together leave nothing to watch")
+        raise InputError("--ignore covers all that would be watched; make it smaller")
+    if painted is not None and not (region := region & painted).any():
+        raise InputError("--roi is white only where --region or --ignore say not to watch")
+    for option, named, cover in (("zone", marks.zones, _inside), ("line", marks.lines, _on_line)):
+        for name, points in named:
+            _check_in_view(f"--{option} {name}", pixels := cover(points, drawn_for))
+            if not region[pixels].any():
+                _log.warning("--%s %s lies outside the watched part of the picture", option, name)
+    if region.all():
+        return None
     height, width = shape or drawn_for
     return cv2.resize(region.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST) != 0
 
@@ -49,16 +61,19 @@ def _inside(polygon: Shape, shape: tuple[int, int]) -> np.ndarray:
     return np.bitwise_xor.accumulate(flips, axis=1)[:, :width] != 0
 
 
-def _check_in_view(marks: Marks, shape: tuple[int, int]) -> None:
-    frame = (0, 0, shape[1] + 1, shape[0] + 1)
-    unseen = [("a --region", p) for p in marks.regions if not _inside(p, shape).any()]
-    unseen += [(f"--zone {name}", p) for name, p in marks.zones if not _inside(p, shape).any()]
-    for name, ends in marks.lines:
-        start, end = ((round(x), round(y)) for x, y in ends)
-        if not cv2.clipLine(frame, start, end)[0]:
-            unseen.append((f"--line {name}", ends))
-    if unseen:
+def _on_line(ends: Shape, shape: tuple[int, int]) -> np.ndarray:
+    """The pixels beside a line, which may run along the frame's edge."""
+    start, end = ((round(x), round(y)) for x, y in ends)
+    return cv2.line(np.zeros(shape, np.uint8), start, end, 1, thickness=2) != 0
+
+
+def _check_in_view(label: str, pixels: np.ndarray) -> None:
+    if not pixels.any():
         raise InputError(
-            f"{unseen[0][0]} lies outside the frames, which are {describe_size(shape)}; "
-            "give its points in their pixels"
+            f"{label} covers no pixel of the frames, which are {describe_size(pixels.shape)}; "
+            "give its points in their pixels, from the top left"
         )
+
+
+def _label(option: str, polygon: Shape) -> str:
+    return f"the --{option} that starts at {polygon[0][0]:g},{polygon[0][1]:g}"

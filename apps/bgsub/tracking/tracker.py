@@ -32,6 +32,12 @@ class Ended(NamedTuple):
     tally: Tally
     left_out: str  # the reason, if it was not real
 
+    @property
+    def distance(self) -> float:
+        return self.tally.distance + math.hypot(
+            self.track.x - self.tally.x, self.track.y - self.tally.y
+        )
+
 
 @dataclass(slots=True)
 class Findings:
@@ -163,7 +169,7 @@ class Tracker:
             self._records[track.number] = record
         if record.tally is None:
             start = (record.place.x, record.place.y)  # in the clip before, if it was seen there
-            record.tally = Tally(frame, frame, seconds, seconds, *start, *start)
+            record.tally = Tally(frame, frame, seconds, seconds, *start, *start, *start)
         swept = add_step(record.tally, sighting, frame) * track.size
         place, tally = record.place, record.tally
         for crossing in self._survey.follow(place, tally, sighting, frame, self._period):

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import av
 import av.logging
@@ -28,7 +29,10 @@ UNSET_YEAR = 1980  # a creation time up to this is from a clock that nobody set
 
 
 class Video:
-    """The video track of a file or URL. `timeout` is in seconds, to open and to read."""
+    """The video track of a file or URL. `timeout` is in seconds, to open and to read.
+
+    `how` goes to `av.open`.
+    """
 
     def __init__(
         self,
@@ -37,15 +41,18 @@ class Video:
         on_damage: OnDamage,
         options: dict[str, str] | None = None,
         timeout: tuple[float, float] | None = None,
+        **how: Any,
     ) -> None:
         self.name, self.on_damage = name, on_damage
+        self.on_pause: integrity.OnPause = lambda seconds: None
+        self.passed_over = 0  # pictures before the first key frame
         self._path = place if isinstance(place, Path) else None
         url = f"file:{place}" if self._path else str(place)  # else a colon names a protocol
         with av.logging.Capture() as log:
             try:
-                self.container = integrity.open_container(url, options or {}, timeout)
+                self.container = integrity.open_container(url, options or {}, timeout, **how)
             except av.FFmpegError as error:
-                raise InputError(f"{name}: {integrity.explain(error, log)}") from None
+                raise integrity.refusal(name, error, log) from None
         self.habits = Habits.of(self.container)
         self.has_passed_its_frames = integrity.has_passed_its_frames(self.container, log)
         self._packets: Iterator[Packet] = integrity.demux(self.container, log, self.report)
@@ -66,7 +73,7 @@ class Video:
     def packets(self) -> Iterator[Packet]:
         """The packets of all tracks, once. Losses go to `on_damage`."""
         audit = integrity.Audit(self.container, self.stream, self.fps, self._path)
-        return audit.checked(self._packets, self.report)
+        return audit.checked(self._packets, self.report, lambda seconds: self.on_pause(seconds))
 
     def share_decoding(self) -> None:
         """Decode on several threads, where that is faster. Call it before the first packet."""

@@ -42,25 +42,25 @@ PICTURE_BYTES = 64  # a smaller packet may be a header or a "repeat the last pic
 TS_PACKET_BYTES = (188, 192, 204)
 _UNKNOWN_RIFF_SIZES = (0, 0xFFFFFFFF)  # left by a writer that could not seek back
 _UNKNOWN_AVI_CHUNKS = 1 << 30  # likewise
+OTHER_HOST = "its certificate was made for another host name; put the name that it holds in the URL"
+UNTRUSTED = (
+    "its certificate has expired, or is signed by no authority that this machine trusts; "
+    "to trust a camera's own, save it as a PEM file and name that in SSL_CERT_FILE"
+)
+# Formats that name other URLs, which FFmpeg would fetch without the options for certificates.
+_LISTS = {"hls", "dash", "concat"}
+NO_LISTS = {"format_whitelist": ",".join(av.formats_available - _LISTS)}
 _CAUSES = {  # of a failure to open, by what FFmpeg logs
     "moov atom not found": (
         "it is truncated, or still being written: its index is missing, so no frame was read"
     ),
-    "does not match hostname": (
-        "its certificate was made for another host name; put the name that it holds in the URL"
-    ),
-    "failed verification.*loading first segment": (
-        "FFmpeg checks the certificates of HLS segments only against /etc/pki/tls/cert.pem; "
-        "link that to this machine's store"
-    ),
-    "Peer certificate failed verification": (
-        "its certificate has expired, or is signed by no authority that this machine trusts; "
-        "to trust a camera's own, save it as a PEM file and name that in SSL_CERT_FILE"
-    ),
+    "does not match hostname": OTHER_HOST,
+    "Peer certificate failed verification": UNTRUSTED,
 }
 
 Log = list[tuple[int, str, str]]  # level, component, message
 OnDamage = Callable[[str], None]  # is told the reason; raises DamageError, or returns to go on
+OnPause = Callable[[float], None]  # is told the seconds of a pause that could be a loss
 
 # PyAV mutes FFmpeg's log. The log also holds URLs, so it stays out of Python's.
 if av.logging.get_level() is None:
@@ -72,6 +72,10 @@ av.logging.set_skip_repeated(False)
 
 class DamageError(Exception):
     """The video cannot be trusted from here on. The message says why."""
+
+
+class ListError(InputError):
+    """What was opened with the options NO_LISTS is a list of other URLs."""
 
 
 def refuse_damage(reason: str) -> None:
@@ -112,16 +116,23 @@ class Habits(NamedTuple):
 
 
 def open_container(
-    url: str, options: dict[str, str], timeout: tuple[float, float] | None = None
+    url: str, options: dict[str, str], timeout: tuple[float, float] | None = None, **how: Any
 ) -> InputContainer:
-    return av.open(url, "r", options=_DEMUXER_OPTIONS | options, timeout=timeout, **_ANY_TAGS)
+    return av.open(
+        url, "r", options=_DEMUXER_OPTIONS | options, timeout=timeout, **_ANY_TAGS, **how
+    )
 
 
 def _format(container: InputContainer) -> str:
     return container.format.name.split(",")[0]
 
 
-def explain(error: av.FFmpegError, log: Log) -> str:
+def refusal(name: str, error: av.FFmpegError, log: Log) -> InputError:
+    kind = ListError if _mentions(log, "Format not on whitelist") else InputError
+    return kind(f"{name}: {_explain(error, log)}")
+
+
+def _explain(error: av.FFmpegError, log: Log) -> str:
     """Why FFmpeg could not open something, without the URL that its own message holds."""
     if is_too_large(log):
         return TOO_LARGE
@@ -266,8 +277,10 @@ class Audit:
         self._position = 0  # of the last packet that has one
         self._stride = 0  # bytes; all packets start a multiple of this apart
 
-    def checked(self, packets: Iterator[Packet], on_damage: OnDamage) -> Generator[Packet]:
-        """The same packets, with each loss told to `on_damage` in its place."""
+    def checked(
+        self, packets: Iterator[Packet], on_damage: OnDamage, on_pause: OnPause
+    ) -> Generator[Packet]:
+        """The same packets, with each loss or doubtful pause told in its place."""
         track, packets = self._stream.index, map(self._count, packets)
         has_begun = False
         for packet in packets:
@@ -277,7 +290,7 @@ class Audit:
             if self._counts[track] == 1 and self._is_ruined_key_frame(packet):
                 on_damage("its first key frame is destroyed")
             near = [packet]
-            if packet.is_corrupt and not self._is_join(near, packets):
+            if packet.is_corrupt and not self._is_join(near, packets, on_pause):
                 on_damage("a packet is incomplete")
             if has_begun and _is_wiped(self._stream.codec_context, packet):
                 on_damage("a packet holds no picture")
@@ -311,7 +324,7 @@ class Audit:
             return entries[0].timestamp == first.pts
         return not entries[-1].is_keyframe  # where the file marks none, FFmpeg marks all
 
-    def _is_join(self, near: list[Packet], packets: Iterator[Packet]) -> bool:
+    def _is_join(self, near: list[Packet], packets: Iterator[Packet], on_pause: OnPause) -> bool:
         """Whether the packet in `near` is marked corrupt only since another TS file begins.
 
         The counters of TS packets jump there, as they do at a loss. But a key frame follows, and
@@ -329,8 +342,12 @@ class Audit:
         if key is None:
             return False
         stamps = [p.dts * p.time_base for p in video[: video.index(key) + 1] if p.dts is not None]
-        gaps = [later - earlier >= 1.5 * self._period for earlier, later in pairwise(stamps)]
-        return not any(gaps) or self._counts_afresh(key)
+        step = max((later - earlier for earlier, later in pairwise(stamps)), default=0)
+        if step < 1.5 * self._period:
+            return True
+        if is_join := self._counts_afresh(key):  # as it does after one loss in 16
+            on_pause(float(step) - self._period)
+        return is_join
 
     def _counts_afresh(self, packet: Packet) -> bool:
         """Whether a TS packet's counter is 0. A pipe's cannot be read again, so it may be."""

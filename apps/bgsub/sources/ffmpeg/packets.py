@@ -53,6 +53,8 @@ def read_packets(
             whole.pts = order
             yield Coded(whole, order, content.kind, has_headers, packet.is_discard, *stamps)
             order, notes, has_headers = order + 1, b"", False
+        else:
+            video.passed_over += content.kind is not Kind.FILLER
 
 
 def _behind(notes: bytes, packet: Packet) -> Packet:

@@ -15,7 +15,8 @@ from av import VideoFrame
 from _appkit.errors import InputError
 from bgsub.sources.ffmpeg.container import Video
 from bgsub.sources.ffmpeg.decoding import Picture, play
-from bgsub.sources.ffmpeg.integrity import DamageError, OnDamage
+from bgsub.sources.ffmpeg.integrity import NO_LISTS, DamageError, ListError, OnDamage
+from bgsub.sources.live.hls import Playlist
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp", "rtp", "srt")
 LONGEST_SILENCE = 30.0  # seconds, after which a connection is taken for dead whatever the timeout
@@ -51,8 +52,11 @@ def open_url(url: str, name: str, on_damage: OnDamage, timeout: float) -> Video:
     if scheme.lower() not in SCHEMES:
         raise InputError(f"{name}: a URL must start with one of {', '.join(SCHEMES)}")
     limits = min(timeout + 1, LONGEST_SILENCE), min(timeout * 2 / 3, LONGEST_SILENCE)
-    options = _NETWORK_OPTIONS | _trust(scheme.lower())
-    return Video(f"{scheme.lower()}:{rest}", name, on_damage, options, limits)
+    url, options = f"{scheme.lower()}:{rest}", _NETWORK_OPTIONS | _trust(scheme.lower())
+    try:
+        return Video(url, name, on_damage, options | NO_LISTS, limits)
+    except ListError:
+        return Playlist(url, name, on_damage, options, limits)
 
 
 def _trust(scheme: str) -> dict[str, str]:

@@ -53,7 +53,7 @@ class Live(Source):
             first = next(self._peek(), None)
             if first is None:
                 raise InputError(f"{self.name} ended before its first frame")
-            self.converter = Converter(first, self._peek)
+            self.first_picture, self.converter = first, Converter(first, self._peek)
         except BaseException:
             self.close()
             raise
@@ -86,7 +86,9 @@ class Live(Source):
 
     def _receive(self, address: str) -> Generator[Decoded]:
         def connect() -> Video:
-            return feeds.open_url(address, self.name, self._skip_damage, self._timeout)
+            video = feeds.open_url(address, self.name, self._skip_damage, self._timeout)
+            video.on_pause = self._warn_of_pause
+            return video
 
         if is_url := names.is_url(address):
             video = connect()
@@ -107,7 +109,7 @@ class Live(Source):
                     f"{self.name}: an MP4 with its index at the end cannot be read from a pipe, "
                     "or from a server without range requests; name a file, or send MKV or TS"
                 )
-            video.on_damage = self._on_damage
+            video.on_damage, video.on_pause = self._on_damage, self._warn_of_pause
             for decoded in number_frames(video, play(video), self._clock()):
                 self._reached = decoded.number
                 yield decoded
