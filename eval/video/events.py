@@ -19,6 +19,7 @@ import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -29,8 +30,9 @@ from bgsub.tracking.events import GAP_SECONDS
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Tracker
 from data import scenes
-from eval.video import event_scenes as staging
-from eval.video.event_scenes import Shot
+from data.scenes import staged as staging
+from data.scenes.staged import Shot
+from eval.reporting import write_table
 
 FPS, SECONDS, MIXED_FRAMES, SLACK = 25, 29, 150, 1.0
 NUISANCES = ("none", "rain", "snow", "insects", "clock", "beam")
@@ -105,27 +107,26 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--masks", choices=("model", "changed"), default="model")
+    parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     groups = {name: [staged(name, seed) for seed in seeds] for name in NUISANCES}
     groups["mixed"] = [mixed(4 * seed + part) for seed in seeds for part in range(4)]
-    print("| Scenes | Visits | Events | Precision | Recall | Visitors | Switches |")
-    print("| --- " * 7 + "|")
-    total: Counter[str] = Counter()
-    for name, group in groups.items():
-        counts = sum((score(shots, options.masks) for shots in group), Counter[str]())
-        total += counts
-        _print_row(name, counts)
-    _print_row("all", total)
-
-
-def _print_row(name: str, counts: Counter[str]) -> None:
-    precision = counts["right"] / max(counts["events"], 1)
-    recall = counts["found"] / max(counts["visits"], 1)
-    print(
-        f"| {name} | {counts['visits']} | {counts['events']} | {precision:.2f} | {recall:.2f} "
-        f"| {counts['visitors']} | {counts['switches']} |"
-    )
+    counts = {
+        name: sum((score(shots, options.masks) for shots in group), Counter[str]())
+        for name, group in groups.items()
+    }
+    counts["all"] = sum(counts.values(), Counter[str]())
+    rows = [
+        {
+            "scenes": name,
+            **{column: found[column] for column in ("visits", "events", "visitors", "switches")},
+            "precision": found["right"] / max(found["events"], 1),
+            "recall": found["found"] / max(found["visits"], 1),
+        }
+        for name, found in counts.items()
+    ]
+    write_table(rows, options.out / "events.tsv")
 
 
 if __name__ == "__main__":

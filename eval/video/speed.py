@@ -1,6 +1,6 @@
 """Speed and memory of bgsub beside OpenCV's MOG2, on the same clips and cores.
 
-    python -m eval.video.speed [CLIP...] [--only process quiet apply memory]
+    python -m eval.video.speed [CLIP...] [--only process quiet apply memory tracking]
 
 Without clips it generates the demo scene at several sizes, and keeps them in --out for next time.
 
@@ -8,6 +8,7 @@ process  file to PNG masks, whole process, against a plain OpenCV script
 quiet    CPU time of the command with --masks none on an empty scene, against decoding alone
 apply    CPU time of Subtractor.apply against MOG2's apply, both on one thread
 memory   peak resident memory of the command, on a clip and on ten times its length
+tracking CPU time in blobs, tracks and events, beside the rest of a run that writes no masks
 """
 
 import argparse
@@ -19,6 +20,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from eval.processes import Cost, installed, run
 from eval.reporting import write_table
@@ -61,6 +63,7 @@ GENERATED = {  # width, height, frames
     "process": ((640, 360, 100), (320, 240, 1000), (320, 240, 5000), (1920, 1080, 500)),
     "quiet": ((1920, 1080, 1500),),
     "apply": ((320, 240, 1000), (1280, 720, 200), (1920, 1080, 500)),
+    "tracking": ((320, 240, 1000), (1280, 720, 200)),
     "memory": ((320, 240, 1000), (3840, 2160, 60)),
 }
 APPLY_FRAMES = 200
@@ -131,6 +134,27 @@ def time_apply(clip: Path) -> Row:
     return {"subtractor_cpu_ms": ours, "mog2_cpu_ms": peer, "share_of_mog2": ours / peer}
 
 
+def time_tracking(clip: Path) -> Row:
+    from bgsub import subtract
+    from bgsub.tracking.tracker import Findings, Tracker
+
+    add, spent = Tracker.add, list[float]()
+
+    def timed(*arguments: Any, **options: Any) -> Findings:
+        began = time.thread_time()
+        found = add(*arguments, **options)
+        spent.append(time.thread_time() - began)
+        return found
+
+    with tempfile.TemporaryDirectory() as folder:
+        subtract(clip, Path(folder, "to load the kernels"), masks="none", end=1)
+        with patch.object(Tracker, "add", timed):
+            began = time.process_time()
+            subtract(clip, Path(folder, "timed"), masks="none", end=60)
+            rest = time.process_time() - began - sum(spent)
+    return {"tracker_cpu_ms": 1000 * statistics.mean(spent), "share_added": sum(spent) / rest}
+
+
 def measure_memory(clip: Path) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         playlist = Path(folder) / "ten times.ffconcat"
@@ -177,7 +201,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "process": partial(time_process, repeats=arguments.repeats),
         "quiet": partial(time_quiet, repeats=arguments.repeats),
         "memory": measure_memory,
-        "apply": time_apply,  # last, since its imports would count in a child's peak memory
+        "apply": time_apply,  # these come last, since their imports would count in a child's peak
+        "tracking": time_tracking,
     }
     for name, measure in measures.items():
         if name in arguments.only:

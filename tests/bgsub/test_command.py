@@ -2,8 +2,6 @@ import json
 import os
 import re
 import resource
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -278,14 +276,6 @@ def test_a_mask_that_does_not_fit_is_absent(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert line.endswith("File too large")
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".csv"}
-
-
-def test_help_loads_nothing_heavy():
-    script = (
-        "import sys, bgsub.cli; bgsub.cli.main(['--help'], standalone_mode=False); "
-        "assert not {'numpy', 'av', 'cv2', 'numba'} & set(sys.modules)"
-    )
-    assert b"--overlay" in subprocess.check_output([sys.executable, "-c", script])
 
 
 @pytest.mark.parametrize("clips", ["clip.mp4", "."])

@@ -1,15 +1,11 @@
 """What lists all the clips in a batch's folder: the table of their events, and the page."""
 
-import csv
-import io
 import os
-import re
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 
 from _appkit.batches import Batch
-from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events
+from bgsub.outputs.event_table import COLUMNS, Row, join_events, read_events, text_cell
 from bgsub.outputs.page import Entry, render_page
 from bgsub.report import count, describe_left_out
 from bgsub.results.filenames import EVENTS, PAGE
@@ -18,8 +14,6 @@ from bgsub.sources.names import counting_order
 
 ALL_EVENTS = "all_events.csv"
 ALL_COLUMNS = ("clip", *(name for name in COLUMNS if name != "continued"))
-
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 
 
 def write_indexes(batch: Batch, *, page: bool) -> None:
@@ -33,7 +27,7 @@ def write_indexes(batch: Batch, *, page: bool) -> None:
     ]
     events = join_events((entry, read_events(entry.folder)) for entry in entries)
     rows = [[row[name] for name in ALL_COLUMNS] for row in map(_joined, events)]
-    text = "".join(map(_line, [ALL_COLUMNS, *rows]))
+    text = "".join(",".join(map(text_cell, row)) + "\n" for row in (ALL_COLUMNS, *rows))
     if batch.write_index(ALL_EVENTS, text.encode(errors="backslashreplace")):
         batch.notes.append(f"{count(len(rows), 'event')} in {batch.root / ALL_EVENTS}")
 
@@ -69,13 +63,3 @@ def _joined(parts: list[tuple[Entry, Row]]) -> Row:
                 row["peak_frame"] = str(frames + int(part["peak_frame"]))
                 row["peak_area"] = part["peak_area"]
     return row
-
-
-def _line(cells: Sequence[str]) -> str:
-    """Every cell stays one cell of text, whatever a file's name or an edited table holds."""
-    line = io.StringIO()
-    # The writer quotes the characters of its line ending, so it is given both.
-    csv.writer(line, lineterminator="\r\n").writerow(
-        "'" + cell if _FORMULA.match(cell) else cell for cell in cells
-    )
-    return line.getvalue()[:-2] + "\n"

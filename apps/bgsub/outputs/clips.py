@@ -20,7 +20,7 @@ import cv2
 from _appkit.outputs import atomic_output
 from bgsub.outputs.sound import open_sound
 from bgsub.outputs.thumbnails import Thumbnails
-from bgsub.outputs.videos import Video, to_picture
+from bgsub.outputs.videos import VideoWriter, to_picture
 from bgsub.planes import Planes
 from bgsub.results.filenames import CLIPS, event_files, event_name
 from bgsub.sources.ffmpeg.recording import Recorded
@@ -120,7 +120,7 @@ class _Clip:
             if self._entry is None:
                 _, first = next(past.frames.since(self._next))
                 start, self._shape = first.seconds, first.planes.luma.shape
-            self._video = files.enter_context(closing(Video(partial, "mp4", start)))
+            self._video = files.enter_context(closing(VideoWriter(partial, "mp4", start)))
             if self._entry is None:
                 self._video.add_h264(source, self._shape)
             else:

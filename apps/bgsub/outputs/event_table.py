@@ -83,3 +83,10 @@ def join_events(clips: Iterable[tuple[Clip, list[Row]]]) -> list[list[tuple[Clip
                 events.append([(clip, row)])
         before = rows
     return events
+
+
+def text_cell(name: str) -> str:
+    """A cell that no spreadsheet takes for a formula, and no reader for several cells."""
+    if name.lstrip().startswith(("=", "+", "-", "@")) or name.startswith(("\t", "\r")):
+        name = "'" + name
+    return '"' + name.replace('"', '""') + '"' if set(name) & set(',;"\t\r\n') else name

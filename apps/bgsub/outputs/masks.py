@@ -15,7 +15,7 @@ from isal import isal_zlib
 
 from _appkit.access import Access
 from _appkit.outputs import partial_path
-from bgsub.outputs.videos import State, Video
+from bgsub.outputs.videos import State, VideoWriter
 from bgsub.results.filenames import mask_name, mask_video_name
 from bgsub.sources.source import Frame
 
@@ -30,9 +30,15 @@ class PngEncoder:
         height, width = self.shape = shape
         self._head = _SIGNATURE + _chunk(b"IHDR", struct.pack(">IIB4x", width, height, 8))
         self._rows = np.zeros((height, 1 + width), np.uint8)  # each starts with its filter: none
+        self._empty = self._encode_rows()  # most of a night's masks are this one
 
     def __call__(self, mask: np.ndarray) -> bytes:
+        if not cv2.hasNonZero(mask):
+            return self._empty
         self._rows[:, 1:] = mask
+        return self._encode_rows()
+
+    def _encode_rows(self) -> bytes:
         return self._head + _chunk(b"IDAT", isal_zlib.compress(self._rows.data, 1)) + _END
 
 
@@ -42,7 +48,7 @@ class PngWriter:
     def __init__(self, folder: Path, access: Access) -> None:
         self._folder, self._access = os.fspath(folder), access
         self._partial = partial_path(folder / mask_name(0))
-        self._encode = PngEncoder((0, 0))
+        self._encode = PngEncoder((1, 1))
 
     def write(self, frame: Frame, mask: np.ndarray) -> None:
         path = f"{self._folder}{os.sep}{mask_name(frame.number)}"
@@ -78,7 +84,7 @@ class MaskVideo:
         self, folder: Path, access: Access, fps: float, resume: State | None = None
     ) -> None:
         self._folder, self._access, self._fps = folder, access, fps
-        self._video: Video | None = None
+        self._video: VideoWriter | None = None
         self._shape: tuple[int, ...] = ()
         self._parts = 0
         self._empty: bytes | None = None  # most of a night's masks are this one
@@ -111,13 +117,13 @@ class MaskVideo:
         if video is not None:
             video.close()
 
-    def _next_part(self, shape: tuple[int, ...], resume: State | None = None) -> Video:
+    def _next_part(self, shape: tuple[int, ...], resume: State | None = None) -> VideoWriter:
         self._parts, self._shape, self._empty = self._parts + 1, shape, None
         path = self._folder / mask_video_name(self._parts)
         new = partial_path(path) if resume else path
         new.touch(self._access.file_mode)
         self._access.restrict(new)
-        video = Video(new, "matroska", resume["origin"] if resume else None)
+        video = VideoWriter(new, "matroska", resume["origin"] if resume else None)
         encoder = video.add_encoder("ffv1", self._fps)
         encoder.height, encoder.width = shape
         encoder.pix_fmt, encoder.color_range = "gray", ColorRange.JPEG

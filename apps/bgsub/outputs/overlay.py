@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from _appkit.outputs import atomic_output
-from bgsub.outputs.videos import State, Video, to_picture
+from bgsub.outputs.videos import State, VideoWriter, to_picture
 from bgsub.results.filenames import OVERLAY_FORMATS
 from bgsub.sources.source import Frame, Source
 from bgsub.tracking.blobs import BODY_X, LEFT
@@ -36,7 +36,9 @@ class Overlay:
         self._counts = Counter[str](resume.get("counts"))
         with ExitStack() as files:
             partial = files.enter_context(atomic_output(path, like=like))
-            self._video = Video(partial, OVERLAY_FORMATS[path.suffix.lower()], resume.get("origin"))
+            self._video = VideoWriter(
+                partial, OVERLAY_FORMATS[path.suffix.lower()], resume.get("origin")
+            )
             files.callback(self._video.close)
             self._video.add_h264(source, self._shape)
             if resume:

@@ -9,14 +9,14 @@ from typing import Any
 
 import av
 
-from bgsub.outputs.videos import Video
+from bgsub.outputs.videos import VideoWriter
 from bgsub.sources.ffmpeg.recording import Recorded
 
 RATE = 48_000  # samples a second of converted sound
 SLIP_SECONDS = 0.1  # by which converted sound may fall behind, where packets are missing
 
 
-def open_sound(video: Video, track: Any, origin: float) -> CopiedSound | ConvertedSound:
+def open_sound(video: VideoWriter, track: Any, origin: float) -> CopiedSound | ConvertedSound:
     """A track for the packets of `track`, in a video that starts at `origin`."""
     name, rate = track.codec_context.codec.canonical_name, track.codec_context.sample_rate
     is_playable = name in ("aac", "opus") or (name == "mp3" and rate >= 16_000)  # in an MP4
@@ -24,7 +24,7 @@ def open_sound(video: Video, track: Any, origin: float) -> CopiedSound | Convert
 
 
 class CopiedSound:
-    def __init__(self, video: Video, track: Any) -> None:
+    def __init__(self, video: VideoWriter, track: Any) -> None:
         self._video, self.track = video, track
         self._stream = video.container.add_stream_from_template(track, opaque=True)
 
@@ -37,7 +37,7 @@ class CopiedSound:
 
 
 class ConvertedSound:
-    def __init__(self, video: Video, track: Any, origin: float) -> None:
+    def __init__(self, video: VideoWriter, track: Any, origin: float) -> None:
         self._video, self._origin, self.track = video, origin, track
         # A decoder of its own, since the margins of two clips can overlap.
         holder = av.open(io.BytesIO(), "w", format="null")

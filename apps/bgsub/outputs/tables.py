@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from _appkit.access import Access
 from bgsub.outputs import event_table
+from bgsub.outputs.event_table import text_cell
 from bgsub.results.filenames import CROSSINGS, EVENTS, FRAMES, OBJECTS, TRACKS, ZONES
 from bgsub.sources.source import Frame
 from bgsub.tracking.blobs import AREA
@@ -73,10 +74,10 @@ class Tables:
             self._tables[TRACKS].rows.append(_track_row(ended))
             for zone, (entries, seconds, start) in ended.tally.zones.items():
                 if not ended.left_out:
-                    row = f"{_text(zone)},{ended.track.number},{start:.6f},{seconds:.3f},{entries}"
-                    self._tables[ZONES].rows.append(row)
+                    row = f"{ended.track.number},{start:.6f},{seconds:.3f},{entries}"
+                    self._tables[ZONES].rows.append(f"{text_cell(zone)},{row}")
         for line, track, frame, seconds, direction in found.crossings:
-            row = f"{_text(line)},{track},{frame},{seconds:.6f},{direction}"
+            row = f"{text_cell(line)},{track},{frame},{seconds:.6f},{direction}"
             self._tables[CROSSINGS].rows.append(row)
         self._tables[EVENTS].rows += map(self._event_row, found.events)
 
@@ -93,13 +94,13 @@ class Tables:
             f"{event.number},{event.start_frame},{event.end_frame},{event.start_seconds:.6f},"
             f"{event.end_seconds:.6f},{event.peak_frame},{event.peak_area},"
             f"{start.isoformat(timespec='seconds')},{self._began.is_estimate:d},{event.tracks},"
-            f"{event.importance:.3f},{event.continued:d}"
+            f"{max(event.importance, 0):.3f},{event.continued:d}"
         )
 
 
 def _track_row(ended: Ended) -> str:
     track, tally, left_out = ended
-    distance = ended.distance
+    distance = abs(tally.distance)  # not -0.00, from rounding
     net = math.hypot(track.x - tally.start_x, track.y - tally.start_y)
     seconds = tally.end_seconds - tally.start_seconds
     return (
@@ -108,13 +109,6 @@ def _track_row(ended: Ended) -> str:
         f"{track.x:.2f},{track.y:.2f},{distance:.2f},{net:.2f},"
         f"{distance / seconds if seconds else 0:.2f},{tally.peak_area},{left_out}"
     )
-
-
-def _text(name: str) -> str:
-    """A cell that no spreadsheet takes for a formula, and no reader for several cells."""
-    if name.lstrip().startswith(("=", "+", "-", "@")) or name.startswith(("\t", "\r")):
-        name = "'" + name
-    return '"' + name.replace('"', '""') + '"' if set(name) & set(',;"\t\r\n') else name
 
 
 class _Table:

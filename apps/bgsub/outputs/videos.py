@@ -29,7 +29,7 @@ QUALITY = {"preset": "ultrafast", "crf": "23"}
 State = dict[str, Any]
 
 
-class Video:
+class VideoWriter:
     """A file that is timed like the source, but starts at `origin`, or at its first picture."""
 
     def __init__(self, path: Path, form: str, origin: float | None = None) -> None:

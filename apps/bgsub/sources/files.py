@@ -18,7 +18,7 @@ from bgsub.sources.ffmpeg.container import Video
 from bgsub.sources.ffmpeg.decoding import Decoded, Picture, number_frames, play, whole_pictures
 from bgsub.sources.ffmpeg.integrity import OnDamage, refuse_damage
 from bgsub.sources.ffmpeg.packets import read_packets
-from bgsub.sources.ffmpeg.recording import Recorder
+from bgsub.sources.ffmpeg.recording import PacketBuffer
 from bgsub.sources.ffmpeg.seeking import Entry, Index, Reader, Survey
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES, MAX_PACKETS, affordable_frames, around, plan
@@ -61,9 +61,6 @@ class VideoFile(Source):
         """`skip` is told of the damage that is skipped. Only the real pass needs to know."""
         return Video(self._path, self.name, skip if self._skips_damage else refuse_damage)
 
-    def _clock(self, first: float = 0.0) -> Clock:
-        return Clock(self.fps, is_fixed=self.timing.fps is not None, first=first)
-
     def _decode(self) -> Generator[Decoded]:
         begun, self._begun = self._begun, None
         frames = self._read() if begun is None else begun[1]
@@ -78,7 +75,7 @@ class VideoFile(Source):
             index = self._survey(self.timing.start, self.timing.start + SCOUT_SECONDS).exact()
             entry = index.entry_for(index.position_at(self.timing.start))
             with closing(self._open()) as video:
-                if frames := self._enter(Reader(video, Recorder(video)), index, entry):
+                if frames := self._enter(Reader(video, PacketBuffer(video)), index, entry):
                     video.on_pause = self._warn_of_pause
                     yield from frames
                     return

@@ -18,7 +18,7 @@ from bgsub.planes import Planes
 from bgsub.sources.ffmpeg.decoding import Decoded, place_after
 from bgsub.sources.ffmpeg.recording import MAX_WAITING, Recorded
 from bgsub.sources.pixels import Converter
-from bgsub.sources.timing import Timing
+from bgsub.sources.timing import Clock, Timing
 
 _log = logging.getLogger(__name__)
 
@@ -88,6 +88,9 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 (stills hold nothing between reads)
         """Let go of the decoder, camera or connection."""
+
+    def _clock(self, first: float = 0.0) -> Clock:
+        return Clock(self.fps, is_fixed=self.timing.fps is not None, first=first)
 
     def _from_start(self, frames: Iterable[Decoded]) -> Generator[Decoded]:
         """Without those before the start, whose packets since a key frame go to the first left."""

@@ -76,7 +76,7 @@ class Clock:
 
 def parse_seconds(text: str) -> float:
     """Read `90`, `1:30`, `0:01:30.0`, or `inf` for no limit."""
-    if text.lower() in ("inf", "forever"):
+    if text.lower() == "inf":
         return math.inf
     if not re.fullmatch(r"([0-9]+:){0,2}([0-9]+\.?[0-9]*|\.[0-9]+)", text):
         raise InputError(f"{text!r} is not a time; give seconds, H:MM:SS or inf")

@@ -1,6 +1,6 @@
 """The blobs of a mask, found from its runs of foreground, since most of a mask is empty.
 
-OpenCV's statistics visit every pixel, and would cost a third as much as the whole model.
+OpenCV's statistics visit every pixel, and take 10 to 30 times as long.
 """
 
 from __future__ import annotations

@@ -36,12 +36,13 @@ class Tally:
     end_seconds: float
     start_x: float
     start_y: float
-    x: float  # as far as the distance has been counted
+    x: float  # where its last whole stride ended
     y: float
     trail_x: float  # the running mean of its position
     trail_y: float
     frames: int = 0
     distance: float = 0.0
+    stride: float = 0.0  # the part of that since then, which shrinks if it turns back
     peak_area: int = 0
     zones: dict[str, list[float]] = field(default_factory=dict)  # entries, seconds, first seconds
 
@@ -58,7 +59,7 @@ class Whereabouts:
 
 
 def add_step(tally: Tally, sighting: Sighting, frame: int) -> float:
-    """Bring the totals up to this frame. Returns the distance that was added.
+    """Bring the totals up to this frame. Returns the change in the distance.
 
     What travels is measured in longer strides than what potters, so that its sway adds little.
     """
@@ -69,10 +70,11 @@ def add_step(tally: Tally, sighting: Sighting, frame: int) -> float:
     dx, dy = track.x - tally.trail_x, track.y - tally.trail_y
     gain = 1 - math.exp(-sighting.elapsed / TRAIL_SECONDS)
     tally.trail_x, tally.trail_y = tally.trail_x + gain * dx, tally.trail_y + gain * dy
-    if step < max(LEAST_MOVE, JITTER * track.size, min(STRIDE * math.hypot(dx, dy), track.size)):
-        return 0.0
-    tally.x, tally.y, tally.distance = track.x, track.y, tally.distance + step
-    return step
+    added, tally.stride = step - tally.stride, step
+    if step >= max(LEAST_MOVE, JITTER * track.size, min(STRIDE * math.hypot(dx, dy), track.size)):
+        tally.x, tally.y, tally.stride = track.x, track.y, 0.0
+    tally.distance += added
+    return added
 
 
 def hold(held: list[Crossing], crossing: Crossing) -> None:
@@ -85,7 +87,7 @@ def hold(held: list[Crossing], crossing: Crossing) -> None:
         held.append(crossing)
 
 
-class Survey:
+class Tripwires:
     """Follows tracks over the lines and through the zones."""
 
     def __init__(self, marks: Marks) -> None:

@@ -16,8 +16,8 @@ from bgsub.tracking.marks import Marks
 from bgsub.tracking.paths import (
     RETURN_SECONDS,
     Crossing,
-    Survey,
     Tally,
+    Tripwires,
     Whereabouts,
     add_step,
     hold,
@@ -31,12 +31,6 @@ class Ended(NamedTuple):
     track: Track
     tally: Tally
     left_out: str  # the reason, if it was not real
-
-    @property
-    def distance(self) -> float:
-        return self.tally.distance + math.hypot(
-            self.track.x - self.tally.x, self.track.y - self.tally.y
-        )
 
 
 @dataclass(slots=True)
@@ -158,7 +152,7 @@ class Tracker:
         self._shape = (shape[0], shape[1])
         self.marks = self._marks.rescaled(self._drawn_for or shape, shape)
         self._linker, self._plate = Linker(self._shape, tracks, count), Plate()
-        self._judge, self._survey = Judge(math.hypot(*shape)), Survey(self.marks)
+        self._judge, self._tripwires = Judge(math.hypot(*shape)), Tripwires(self.marks)
 
     def _follow(self, sighting: Sighting, moment: Moment, found: Findings) -> float:
         """Record a sighting. Returns the time from which it makes frames part of an event."""
@@ -172,7 +166,7 @@ class Tracker:
             record.tally = Tally(frame, frame, seconds, seconds, *start, *start, *start)
         swept = add_step(record.tally, sighting, frame) * track.size
         place, tally = record.place, record.tally
-        for crossing in self._survey.follow(place, tally, sighting, frame, self._period):
+        for crossing in self._tripwires.follow(place, tally, sighting, frame, self._period):
             hold(record.held, crossing)
         claimed = seconds
         if record.evidence.verdict != REAL:

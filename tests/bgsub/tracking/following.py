@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Tracker
-from eval.video import event_scenes as scenes
+from data.scenes import staged as scenes
 
 
 def follow(visitors, nuisances=(), seconds=5, fps=25, spoil=None, **marks):

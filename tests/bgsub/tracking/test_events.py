@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bgsub.tracking.events import Event, EventFinder, Moment
 from bgsub.tracking.marks import Marks
 from bgsub.tracking.tracker import Tracker
-from eval.video import event_scenes as scenes
+from data.scenes import staged as scenes
 from eval.video import events as evaluation
 from tests.bgsub.tracking.following import dark, follow
 

@@ -15,7 +15,7 @@ def ends(result):
 @pytest.mark.parametrize("fps", [1, 5, 25, 60])
 def test_a_walker_is_one_track_of_the_true_length_at_any_rate(fps):
     (end,) = follow([dark((0, 30, 50), (3, 150, 140), (5, 250, 140))], seconds=6, fps=fps).real
-    assert end.distance == pytest.approx(250, rel=0.02)
+    assert end.tally.distance == pytest.approx(250, rel=0.02)
     assert end.tally.frames == 5 * fps + 1
     assert end.tally.peak_area == pytest.approx(math.pi * 8.5 * 16.5, rel=0.1)
 
@@ -24,7 +24,7 @@ def test_a_walkers_sway_adds_little_to_a_straight_path():
     rng, times = np.random.default_rng(0), np.arange(251) / 25
     route = zip(times, 30 + 25 * times, 100 + rng.normal(0, 1.5, times.shape), strict=True)
     (end,) = follow([dark(*route, radii=(5, 12))], seconds=10.02).real
-    assert end.distance == pytest.approx(250, rel=0.08)
+    assert end.tally.distance == pytest.approx(250, rel=0.08)
 
 
 def test_a_tight_circle_keeps_its_length():
@@ -33,7 +33,7 @@ def test_a_tight_circle_keeps_its_length():
         angles / math.pi * 2, 160 + 25 * np.cos(angles), 120 + 25 * np.sin(angles), strict=True
     )
     (end,) = follow([dark(*route, radii=(12, 12))], seconds=8.02).real
-    assert end.distance == pytest.approx(100 * math.pi, rel=0.04)
+    assert end.tally.distance == pytest.approx(100 * math.pi, rel=0.04)
 
 
 def test_a_ragged_outline_adds_under_a_tenth_of_a_pixel_a_frame():
@@ -46,7 +46,7 @@ def test_a_ragged_outline_adds_under_a_tenth_of_a_pixel_a_frame():
         mask ^= rim * (rng.random(mask.shape) < 0.3)
 
     (end,) = follow([dark((0, 99, 99), (5, 99, 99), radii=(12, 18))], spoil=fray).real
-    assert end.distance < 0.1 * end.tally.frames
+    assert end.tally.distance < 0.1 * end.tally.frames
 
 
 def test_a_track_outlasts_a_short_gap_but_not_a_long_one():

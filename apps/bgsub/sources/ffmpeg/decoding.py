@@ -12,7 +12,7 @@ from bgsub.sources.ffmpeg.bitstream import Kind
 from bgsub.sources.ffmpeg.container import Video
 from bgsub.sources.ffmpeg.integrity import DamageError, Tail, decode_checked, refuse_damage
 from bgsub.sources.ffmpeg.packets import Coded, read_packets
-from bgsub.sources.ffmpeg.recording import Recorded, Recorder, moved
+from bgsub.sources.ffmpeg.recording import PacketBuffer, Recorded, moved
 from bgsub.sources.timing import Clock
 
 MAX_PENDING = 128  # packets; one that has given no picture by then never will
@@ -64,19 +64,19 @@ def place_after(number: int) -> str:
 
 def play(video: Video) -> Generator[Picture]:
     """All the pictures, with the packets behind them."""
-    recorder = Recorder(video)
+    buffer = PacketBuffer(video)
     video.share_decoding()
-    return whole_pictures(video, read_packets(video, recorder.add_sound), recorder)
+    return whole_pictures(video, read_packets(video, buffer.add_sound), buffer)
 
 
 def whole_pictures(
-    video: Video, packets: Iterable[Coded], recorder: Recorder | None = None
+    video: Video, packets: Iterable[Coded], buffer: PacketBuffer | None = None
 ) -> Generator[Picture]:
     """The pictures in order of showing. Damaged ones go to `video.on_damage` instead."""
     pending: dict[int | None, Coded] = {}
     tail = Tail(video.decoder, video.habits, video.fps)
     damage: DamageError | None = None
-    remaining = iter(packets if recorder is None else recorder.keep(packets))
+    remaining = iter(packets if buffer is None else buffer.keep(packets))
     while True:
         try:
             coded = next(remaining, None)
@@ -94,7 +94,7 @@ def whole_pictures(
             if origin is not None and origin.is_hidden:
                 continue
             order = frame.pts or 0
-            kept = () if recorder is None else recorder.release(order)
+            kept = () if buffer is None else buffer.release(order)
             picture = Picture(frame, _stamp(video, frame, origin), order, kept)
             if damage is not None and not tail.is_next(picture.stamp):
                 break  # B-frames before it are lost, so its number is unknown

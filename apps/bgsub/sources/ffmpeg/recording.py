@@ -48,7 +48,7 @@ def moved(packets: Iterable[Recorded], stamp: float, seconds: float) -> tuple[Re
     )
 
 
-class Recorder:
+class PacketBuffer:
     """Keeps packets until their picture is decoded. Video is kept only if it has timestamps."""
 
     def __init__(self, video: Video) -> None:

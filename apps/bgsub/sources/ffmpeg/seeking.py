@@ -22,7 +22,7 @@ from bgsub.sources.ffmpeg.container import Video
 from bgsub.sources.ffmpeg.decoding import Picture, whole_pictures
 from bgsub.sources.ffmpeg.integrity import DamageError
 from bgsub.sources.ffmpeg.packets import Coded, read_packets
-from bgsub.sources.ffmpeg.recording import Recorder
+from bgsub.sources.ffmpeg.recording import PacketBuffer
 from bgsub.sources.timing import REORDERED_FRAMES, ROUNDING, Clock
 
 
@@ -157,19 +157,19 @@ def _keys_in_place(pictures: Iterable[tuple[Coded, int]]) -> Generator[tuple[Cod
 class Reader:
     """Decodes a video from one key frame after another, going only forwards."""
 
-    def __init__(self, video: Video, recorder: Recorder | None = None) -> None:
-        self.video, self._recorder = video, recorder
+    def __init__(self, video: Video, buffer: PacketBuffer | None = None) -> None:
+        self.video, self._buffer = video, buffer
         self.passed = -1  # the order of the last packet read
-        on_sound = None if recorder is None else recorder.add_sound
+        on_sound = None if buffer is None else buffer.add_sound
         self._packets = self._counted(read_packets(video, on_sound))
         video.share_decoding()
 
     def enter(self, entry: Entry) -> Iterator[Picture] | None:
         """The pictures from an entry that lies ahead. None if it gives no whole picture."""
         if entry == BEGINNING:
-            return whole_pictures(self.video, self._packets, self._recorder)
+            return whole_pictures(self.video, self._packets, self._buffer)
         with suppress(DamageError, StopIteration):
-            pictures = whole_pictures(self.video, self._from(entry), self._recorder)
+            pictures = whole_pictures(self.video, self._from(entry), self._buffer)
             first = next(pictures)
             is_intra = first.frame.key_frame or first.frame.pict_type == PictureType.I
             if first.order == entry.order and is_intra:

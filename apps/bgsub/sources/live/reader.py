@@ -21,7 +21,7 @@ from bgsub.sources.live.feeds import Feed
 from bgsub.sources.live.watch import Watch
 from bgsub.sources.pixels import Converter
 from bgsub.sources.source import Source
-from bgsub.sources.timing import DEFAULT_FPS, Clock, Timing
+from bgsub.sources.timing import DEFAULT_FPS, Timing
 from bgsub.stages import ReadAhead
 
 QUEUED_FRAMES = 8
@@ -119,6 +119,3 @@ class Live(Source):
             for decoded in frames:
                 self._reached, self.began = decoded.number, self._watch.began
                 yield decoded
-
-    def _clock(self) -> Clock:
-        return Clock(self.fps, is_fixed=self.timing.fps is not None)
