@@ -49,14 +49,24 @@ def find_blobs(mask: np.ndarray, luma: np.ndarray, plate: np.ndarray) -> np.ndar
     `luma` is the frame, and `plate` the same view without its foreground.
     """
     height, width = mask.shape
-    runs = np.empty((height * (width // 2 + 1), 5), np.int32)
-    runs = runs[: _find_runs(_plain(mask), np.empty(width + 2, np.int32), runs)]
-    if not len(runs):
+    if not len(runs := _runs_of(mask)):
         return np.empty((0, len(Blob._fields)))
     blobs = np.empty((_join(runs), len(Blob._fields)))
     cells = np.empty(BOX_CELLS**2 + (2 * MARGIN + 2) * (height + width + 2 * MARGIN + 2), np.int32)
     _measure(runs, _plain(luma), _plain(plate), cells, blobs)
     return blobs[np.lexsort((blobs[:, LEFT], blobs[:, TOP]))] if len(blobs) > 1 else blobs
+
+
+def drop_small(mask: np.ndarray, least_area: int) -> None:
+    """Erase the blobs of fewer pixels from a contiguous mask."""
+    _join(runs := _runs_of(mask))
+    _erase_small(runs, int(least_area), mask)
+
+
+def _runs_of(mask: np.ndarray) -> np.ndarray:
+    height, width = mask.shape
+    runs = np.empty((height * (width // 2 + 1), 5), np.int32)
+    return runs[: _find_runs(_plain(mask), np.empty(width + 2, np.int32), runs)]
 
 
 def _plain(plane: np.ndarray) -> np.ndarray:
@@ -117,6 +127,20 @@ def _root(runs: np.ndarray, run: int) -> int:
         runs[run, _PARENT] = runs[runs[run, _PARENT], _PARENT]
         run = runs[run, _PARENT]
     return run
+
+
+@outer
+def _erase_small(runs: np.ndarray, least_area: int, mask: np.ndarray) -> None:
+    for first in range(len(runs)):
+        if runs[first, _PARENT] != first:
+            continue
+        area, run = 0, first
+        while run >= 0:
+            area, run = area + runs[run, _END] - runs[run, _START], runs[run, _NEXT]
+        run = first if area < least_area else -1
+        while run >= 0:
+            mask[runs[run, _Y], runs[run, _START] : runs[run, _END]] = 0
+            run = runs[run, _NEXT]
 
 
 @outer

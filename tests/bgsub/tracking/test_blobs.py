@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from bgsub.tracking.blobs import Blob, find_blobs
+from bgsub.tracking.blobs import Blob, drop_small, find_blobs
 
 masks = arrays(
     np.uint8, array_shapes(min_dims=2, max_dims=2, max_side=40), elements=st.sampled_from([0, 255])
@@ -33,6 +33,14 @@ def test_blobs_are_those_that_scipy_finds(mask, widening):
 @pytest.mark.parametrize("share", [0.1, 0.4, 0.9])
 def test_so_are_those_of_noise(share):
     assert_blobs_are_scipys((np.random.default_rng(0).random((150, 200)) < share) * np.uint8(255))
+
+
+@given(masks, st.integers(0, 12))
+def test_the_blobs_that_scipy_finds_small_are_dropped(mask, least):
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    expected = mask * (np.bincount(labels.ravel())[labels] >= least)
+    drop_small(mask, least)
+    np.testing.assert_array_equal(mask, expected)
 
 
 def scipy_blobs(mask):
