@@ -1,6 +1,6 @@
 """Draw the README's picture: the review page of generated clips, and nibabel's scan.
 
-    python data/make_pictures.py docs
+    python -m data.make_pictures docs
 
 It needs the `browser` extra, and Chromium on the path or in $CHROMIUM.
 """

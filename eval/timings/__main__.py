@@ -86,7 +86,7 @@ def first_run_rows(out: Path) -> Iterator[dict[str, Any]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m eval.timings", description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--match", default="", help="only the rows that hold this text")
     parser.add_argument("--first-run", action="store_true", help="time compilation instead")

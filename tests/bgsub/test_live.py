@@ -133,7 +133,8 @@ def test_a_playlist_gives_the_frames_of_the_file(tmp_path, monkeypatch, stream, 
     (tmp_path / "key.txt").write_text("a.key\na.key\n")
     (tmp_path / "a.key").write_bytes(bytes(range(16)))
     write_video(tmp_path / "a.m3u8", images(60), options=LOSSLESS, muxer=SEGMENTS | form)
-    (tmp_path / "master.m3u8").write_text("#EXTM3U\r\n#EXT-X-STREAM-INF:BANDWIDTH=1\r\na.m3u8\r\n")
+    variants = (f"#EXT-X-STREAM-INF:BANDWIDTH=1\r\n{name}.m3u8\r\n" for name in ("a", "gone"))
+    (tmp_path / "master.m3u8").write_text("#EXTM3U\r\n" + "".join(variants))
     certificate, tls = certify(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with web_site(tmp_path, tls) as site:

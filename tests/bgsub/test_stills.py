@@ -3,6 +3,7 @@ import struct
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from tests.bgsub.footage import (
     bgsub,
@@ -53,6 +54,18 @@ def test_exif_orientation_is_applied(tmp_path):
     path = tmp_path / "a.jpg"
     path.write_bytes(jpeg[:2] + b"\xff\xe1" + struct.pack(">H", 2 + len(exif)) + exif + jpeg[2:])
     assert np.abs(lumas(read(path)) - as_grey([np.rot90(images()[9], -1).copy()])).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("step", "fps", "warns"), [(5, None, True), (5, 0.2, False), (0, None, False)]
+)
+def test_a_time_lapse_is_told_its_rate(tmp_path, caplog, step, fps, warns):
+    for index, image in enumerate(images(4)):
+        exif = Image.Exif()
+        exif[ExifTags.Base.DateTime] = f"2024:03:01 22:00:{index * step:02d}"
+        Image.fromarray(image).save(tmp_path / f"{index}.jpg", exif=exif)
+    read(tmp_path, fps=fps)
+    assert "give --fps 0.2" in caplog.text if warns else not caplog.text
 
 
 def test_grey_stills_among_coloured_ones_get_neutral_chroma(tmp_path):

@@ -9,6 +9,7 @@ import struct
 from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -27,10 +28,12 @@ from bgsub.sources.names import NUMBER, counting_order, is_still
 from bgsub.sources.pixels import Converter
 from bgsub.sources.scouting import LEVEL_SAMPLES, around
 from bgsub.sources.source import Source, spread
-from bgsub.sources.timing import DEFAULT_FPS, Timing
+from bgsub.sources.timing import DEFAULT_FPS, LAPSE_SECONDS, Timing
 from bgsub.stages import computed_ahead
 
 SERIES_SHARE = 0.1  # of a folder's images; fewer that share a name are strays, not a sequence
+EXIF_BYTES = 1 << 16  # at the start of a file
+_DATE = re.compile(rb"(\d{4}):(\d\d):(\d\d) (\d\d):(\d\d):(\d\d)\0")
 # By their first bytes, since av.open would decode each image twice to learn as much.
 _DECODERS = re.compile(
     rb"(?P<mjpeg>\xff\xd8)|(?P<png>\x89PNG)|(?P<bmp>BM)|(?P<tiff>II\*\0|MM\0\*)"
@@ -56,6 +59,12 @@ class Stills(Source):
         if first is None:
             raise InputError(f"{name} has no frame that can be decoded")
         self.length, self.created = len(paths) / self.fps, _modified(paths)
+        if timing.fps is None and (step := _seconds_between(paths)) >= LAPSE_SECONDS:
+            _log.warning(
+                "%s: the images are dated %.3g s apart on average, but are read at %g a second, "
+                "so brief visits will make no event; give --fps %.3g",
+                *(name, step, self.fps, 1 / step),
+            )
         self._threads = decoding_threads(first.picture.width * first.picture.height)
         self.first_picture = first.picture
         self.converter = Converter(first.picture, self._level_samples)
@@ -123,6 +132,17 @@ def list_stills(folder: Path) -> list[Path]:
     if strays := len(images) - len(frames):
         _log.warning("%s: left out %d image(s) not named like %s", folder, strays, frames[0].name)
     return frames
+
+
+def _seconds_between(paths: list[Path]) -> float:
+    """The mean, by the earliest dates in the EXIF of the first and the last. 0 if unknown."""
+    dates = []
+    with suppress(OSError, ValueError):
+        for path in (paths[0], paths[-1]):
+            with path.open("rb") as file:
+                dates.append(datetime(*map(int, min(_DATE.findall(file.read(EXIF_BYTES))))))  # type: ignore[arg-type]
+        return (dates[1] - dates[0]).total_seconds() / max(len(paths) - 1, 1)
+    return 0.0
 
 
 def _modified(paths: list[Path]) -> float | None:

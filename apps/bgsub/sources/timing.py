@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from _appkit.errors import InputError
 
 DEFAULT_FPS = 25.0  # for stills, and for video that states no rate
+LAPSE_SECONDS = 0.5  # seconds between frames, from which a clip is a time lapse
 TIMEOUT = 15.0  # seconds without a frame after which a live source is given up
 REORDERED_FRAMES = 16  # the most that a decoder shows out of order
 ROUNDING = 1e-5  # seconds by which a computed time may fall short of the one meant

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from bgsub.sources.timing import LAPSE_SECONDS
 from bgsub.tracking.blobs import Blob
 from bgsub.tracking.linking import Box, Sighting, Track
 
@@ -18,7 +19,6 @@ FLICKER, STREAK, SNOW = "flicker", "insect or drop", "rain or snow"
 CLOCK, LIGHT, STILL = "clock", "light", "still"
 
 MEMORY_FRAMES = 12  # over which a track's looks are averaged
-LAPSE_SECONDS = 0.5  # between frames, from which a clip is a time lapse
 STEADY_SPEED = 9.0  # sizes a second
 STEADY_SECONDS = 0.4  # at no more than that, for something that moves
 RESTING_SECONDS = 1.0  # for something that does not

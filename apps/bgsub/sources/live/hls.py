@@ -11,6 +11,7 @@ import re
 import ssl
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from http.client import HTTPException, HTTPResponse, IncompleteRead
 from pathlib import Path
 from urllib import request
@@ -52,13 +53,13 @@ class Playlist(Video):
             passwords.add_password(None, f"{address.scheme}://{address.netloc}", user, password)
         self._opener = _opener(passwords, options.get("ca_file"))
         self._timeout = timeout[1]
-        self._failures: list[str] = []  # kept for later, since none can be raised through FFmpeg
+        self._failures: dict[str, str] = {}  # by URL, since none can be raised through FFmpeg
         how = {"format": "hls", "io_open": self._open}
         try:
             super().__init__(address.geturl(), name, on_damage, options | _OPTIONS, timeout, **how)
         except InputError:
             if self._failures:
-                raise InputError(f"{name}: {self._failures[0]}") from None
+                raise InputError(f"{name}: {next(iter(self._failures.values()))}") from None
             raise
 
     def packets(self) -> Iterator[Packet]:
@@ -68,8 +69,12 @@ class Playlist(Video):
         self._report_failures()
 
     def _report_failures(self) -> None:
-        while self._failures:
-            self.report(self._failures.pop(0))
+        for url in list(self._failures):
+            reason = self._failures.pop(url)
+            if not urlsplit(url).path.endswith(
+                ".m3u8"
+            ):  # another variant's, or one that is tried again
+                self.report(reason)
 
     def _open(self, url: str, _flags: int, options: dict[str, str]) -> io.BytesIO | _Body:
         headers = {}
@@ -82,7 +87,7 @@ class Playlist(Video):
             )
             head = response.read(len(_SIGNATURE))
             if head != _SIGNATURE and not url.startswith(_ENCRYPTED):
-                return _Body(head, response, self._fail)
+                return _Body(head, response, partial(self._fail, url))
             with response:
                 if head != _SIGNATURE:
                     return io.BytesIO(_decrypted(head + response.read(), options))
@@ -91,11 +96,11 @@ class Playlist(Video):
                 text = _ADDRESSES.sub(lambda found: urljoin(response.url, found[0].strip()), text)
                 return io.BytesIO(text.encode())
         except (*_FAILURES, av.FFmpegError) as error:
-            self._fail(error)
+            self._fail(url, error)
             return io.BytesIO()
 
-    def _fail(self, error: Exception) -> None:
-        """Without the URL, which may hold a token."""
+    def _fail(self, url: str, error: Exception) -> None:
+        """The reason leaves out the URL, which may hold a token."""
         cause = getattr(error, "reason", error)
         if isinstance(error, HTTPError):
             error.close()
@@ -104,7 +109,7 @@ class Playlist(Video):
             reason = OTHER_HOST if cause.verify_code in _NAME_MISMATCHES else UNTRUSTED
         else:
             reason = getattr(cause, "strerror", None) or "the transfer failed"
-        self._failures.append(f"a part of the playlist could not be fetched: {reason}")
+        self._failures[url] = f"a part of the playlist could not be fetched: {reason}"
 
 
 class _Body:
