@@ -33,9 +33,9 @@ from bgsub.tracking.regions import watched
 if TYPE_CHECKING:  # it loads Numba, which no refusal should wait for
     from bgsub.subtractor import Subtractor
 
-BATCH_PIXELS = 1_000_000  # small frames change threads in batches, since each change costs
+BATCH_PIXELS = 8_500_000  # frames change threads in batches, since each change costs
 MAX_BATCH = 16
-QUEUED_BATCHES = 4
+QUEUED_BATCHES = 3
 SCOUTED_PIXELS = 40_000_000  # of frames that may wait for the model to load
 CHECKPOINT_SECONDS = (1.0, 60.0)  # the least and the most between checkpoints,
 CHECKPOINT_SHARE = 0.02  # within which they take this much of the time
