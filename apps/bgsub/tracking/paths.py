@@ -12,8 +12,8 @@ import numpy as np
 from bgsub.tracking.linking import Sighting
 from bgsub.tracking.marks import Marks, Shape
 
-JITTER, LEAST_MOVE = 0.1, 1.0  # of a track's size, and pixels: a shorter move is not yet counted
-STRIDE, TRAIL_SECONDS = 0.7, 0.6  # nor is one under this share of the way gone in about this time
+JITTER, LEAST_MOVE = 0.1, 1.0  # of a track's size, and pixels: the shortest stride
+STRIDE, TRAIL_SECONDS = 0.7, 0.6  # or this share of the way gone in about this time, if longer
 CLEARANCE, LEAST_CLEARANCE = 0.15, 2.0  # sizes, and pixels, past a line or out of a zone
 RETURN_SECONDS = 0.6  # to cross back sooner is a fault of the mask
 
@@ -42,7 +42,7 @@ class Tally:
     trail_y: float
     frames: int = 0
     distance: float = 0.0
-    stride: float = 0.0  # the part of that since then, which shrinks if it turns back
+    stride: float = 0.0  # pixels from there, which `distance` includes
     peak_area: int = 0
     zones: dict[str, list[float]] = field(default_factory=dict)  # entries, seconds, first seconds
 
