@@ -25,22 +25,12 @@ def test_a_map_with_no_name_is_lossless(name):
     assert judge(MAPS[name]).noise is None
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "mask",
-        "labels as floats",
-        "phase, 0 to 4095",
-        "field in Hz",
-        "z",
-        "p",
-        "probability",
-        "Hounsfield units",
-        "magnitude and phase as a series",
-    ],
-)
-def test_content_outweighs_a_wrong_name(tmp_path, name):
-    assert verdict(tmp_path / "sub-01_T1w.nii", MAPS[name]).noise is None
+def test_content_outweighs_a_wrong_name(tmp_path):
+    """Only a map of rates, scaled up, is the very picture that T1 weighting gives."""
+    maps = dict(maps_of_volume(phantoms.volume(phantoms.FINE)))
+    path = tmp_path / "sub-01_T1w.nii"
+    lossy = {kind for kind in maps if verdict(path, maps[kind], voxel=1).noise}
+    assert lossy <= {"R1 in 1000/s"}
 
 
 @pytest.mark.parametrize(

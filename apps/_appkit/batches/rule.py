@@ -22,7 +22,7 @@ def objection(root: Path, old: Record, new: Record, found: Mapping[str, str], gr
     if old.content != new.content and not grown:
         return f"{target} was made from a source that has since changed; {REMEDY}"
     if old.finished and (old.settings, old.inputs) != (new.settings, new.inputs):
-        return f"{target} was made with other settings or sidecars; {REMEDY}"
+        return f"{target} was made with other settings or companion files; {REMEDY}"
     return ""
 
 

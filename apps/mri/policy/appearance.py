@@ -22,7 +22,8 @@ class Appearance:
     """In scaled units. A voxel is blank if it is zero or not finite."""
 
     lowest: float  # of all finite voxels
-    bright: float  # the 99th percentile of what is not blank
+    dark: float  # the 1st percentile of what is not blank
+    bright: float  # the 99th
     highest: float
     level: float  # the median of tissue
     whole_numbers: bool  # as stored
@@ -53,6 +54,7 @@ def measure_appearance(scan: Scan, tissue: np.ndarray) -> Appearance:
     negative, contrast = _worst_volume(scan, tissue)
     return Appearance(
         lowest=_lowest(scan),
+        dark=_quantile(a[a != 0], 0.01),
         bright=bright,
         highest=float(a.max()),
         level=_quantile(a[inside[here]], 0.5),

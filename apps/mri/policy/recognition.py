@@ -6,8 +6,8 @@ A wrong "lossless" costs bytes, and a wrong "lossy" may cost a result. So a scan
 2. Its values are a scanner's: positive, varied, not small, and not piled up at a ceiling.
 3. Its tissue is a picture: brighter than its surroundings, and with no wraps.
 4. Its tissue has noise that can be measured.
-5. It shows one body in noisy air. This is what tells it from a quantitative map, and only a name
-   can stand in for it.
+5. It shows one body in noisy air. This is what tells it from a quantitative map. A masked scan
+   needs a name instead, and content that no usual map has: many volumes, or dark fluid.
 """
 
 import math
@@ -18,7 +18,7 @@ import numpy as np
 from mri.formats.scan import Scan
 from mri.policy import objection
 from mri.policy.appearance import Appearance, measure_appearance
-from mri.policy.names import read_name
+from mri.policy.names import Name, read_name
 from mri.policy.noise import Noise, estimate_noise
 
 _MIN_SIDE = 16  # voxels, along two axes
@@ -36,6 +36,9 @@ _MIN_COHERENCE = 0.55
 _MIN_AIR = 0.07  # share of what is not blank: a scanner that clears the air leaves a rim
 _UNCUT_AIR = 0.3
 _AIR_GRAIN = (0.3, 0.68)  # Rayleigh noise has 0.5
+_MIN_RUN = 6  # volumes: maps of a few visits or echoes are not a run
+_MAX_PERCENT = 100.0  # the bright level of a ratio map
+_BRIGHT_FLUID = 1.6  # the bright level over tissue's: 1.2 to 1.5 in T1-weighted and FLAIR brains
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,14 @@ def recognise(scan: Scan) -> Verdict:
     if np.count_nonzero(noise.tissue) < _MIN_TISSUE:
         return Verdict("it has too little signal to measure noise in")
     look, name = measure_appearance(scan, noise.tissue), read_name(scan.path)
-    is_series = scan.volumes.shape[3] > 1
-    named = name.is_bids or (name.contrast and (name.stripped or is_series))
     if reason := (
         _check_values(scan, look)
         or _check_picture(look)
         or _check_noise(scan, look, noise)
-        or ("" if named else _check_air(look, is_series))
+        or _check_body(look, name, scan.volumes.shape[3])
     ):
         return Verdict(reason)
-    kind = "series" if is_series else "image"
+    kind = "series" if scan.volumes.shape[3] > 1 else "image"
     suffix = f" and is named {name.contrast}" if name.is_bids else ""
     return Verdict(f"it looks like a magnitude {kind}{suffix}", noise)
 
@@ -114,12 +115,21 @@ def _check_noise(scan: Scan, look: Appearance, noise: Noise) -> str:
     return ""
 
 
-def _check_air(look: Appearance, is_series: bool) -> str:
+def _check_body(look: Appearance, name: Name, volumes: int) -> str:
     """A run that was filtered or realigned is computed, and has smoother air than a scanner's."""
-    if look.computed and not is_series:  # only a scanner's air, uncut, shows that it is no map
+    if look.computed and volumes == 1:  # only a scanner's air, uncut, shows that it is no map
         air = look.air > _UNCUT_AIR and _AIR_GRAIN[0] < look.air_grain < _AIR_GRAIN[1]
     else:
         air = look.air > _MIN_AIR
-    if air and look.coherence > _MIN_COHERENCE:
+    named = name.is_bids or (name.contrast and (name.stripped or volumes > 1))
+    body = look.coherence > _MIN_COHERENCE or name.contrast.lower() == "angio"  # only vessels
+    if body and (air or (named and _is_no_usual_map(look, volumes))):
         return ""
-    return "it shows no body in noisy air and has no BIDS name, so it could be a quantitative map"
+    return "it shows no body in noisy air, so it could be a quantitative map"
+
+
+def _is_no_usual_map(look: Appearance, volumes: int) -> bool:
+    """Maps of T1, T2 and diffusivity show fluid far brighter than tissue, and ratios are in
+    percent."""
+    has_dark_fluid = look.bright < min(_BRIGHT_FLUID * look.level, 2 * look.level - look.dark)
+    return volumes >= _MIN_RUN or (has_dark_fluid and look.bright > _MAX_PERCENT)

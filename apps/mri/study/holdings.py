@@ -94,8 +94,13 @@ def peek(path: Path) -> Peek:
     return Peek(archive.restored_name, not archive.holds_original)
 
 
-def survey(inputs: Sequence[Path], skip: Callable[[Path], bool]) -> Holdings:
-    """A folder may be an archived study, lie in one, hold several, or have no manifest at all."""
+def survey(
+    inputs: Sequence[Path], skip: Callable[[Path], bool], *, needs_proof: bool = False
+) -> Holdings:
+    """A folder may be an archived study, lie in one, hold several, or have no manifest at all.
+
+    With `needs_proof`, one that could be a study without its indexes is taken for that.
+    """
     holdings = Holdings()
     for given in inputs:
         if not given.is_dir():
@@ -103,7 +108,7 @@ def survey(inputs: Sequence[Path], skip: Callable[[Path], bool]) -> Holdings:
         elif is_indexed(given):
             _add_study(holdings, given, read_indexes(given), "", skip)
         elif not _add_part_of_study(holdings, given, skip):
-            _add_loose(holdings, given, skip)
+            _add_loose(holdings, given, skip, needs_proof)
     first = {absolute(held.path): held for held in reversed(holdings.files)}
     holdings.files = [held for held in holdings.files if first[absolute(held.path)] is held]
     if not (holdings.studies or holdings.faults or any(h.kind != "copy" for h in holdings.files)):
@@ -165,7 +170,9 @@ def _add_study(
     holdings.notes += replaced_notes(folder)
 
 
-def _add_loose(holdings: Holdings, folder: Path, skip: Callable[[Path], bool]) -> None:
+def _add_loose(
+    holdings: Holdings, folder: Path, skip: Callable[[Path], bool], needs_proof: bool
+) -> None:
     def skip_studies(path: Path) -> bool:
         if not skip(path) and os.access(path, os.X_OK) and path.is_dir() and is_indexed(path):
             _add_study(holdings, path, read_indexes(path), "", skip)
@@ -181,10 +188,12 @@ def _add_loose(holdings: Holdings, folder: Path, skip: Callable[[Path], bool]) -
             places.append(place)
             loose += [Held(path, _kind(path)) for path in files]
     holdings.files += loose
-    lost = _studies_without_indexes(places, loose)
+    marks = (DATASET_DESCRIPTION, STATE_FOLDER)  # of a study's top
+    tops = [place for place in places if any(os.path.lexists(place / name) for name in marks)]
+    lost = _without_indexes(tops, loose) or _without_indexes([folder] * needs_proof, loose)
     for study in lost:
         holdings.faults[study / MANIFEST] = (
-            f"{study} has lost its {MANIFEST} and {SUMS}, so other files may be gone too; put them "
+            f"{study} has no {MANIFEST} or {SUMS}, so a missing file would not show; put them "
             f"back, or accept it as it is with `mri-compress {study}`"
         )
     if loose and not lost:
@@ -195,17 +204,13 @@ def _add_loose(holdings: Holdings, folder: Path, skip: Callable[[Path], bool]) -
     holdings.notes += replaced_notes(folder)
 
 
-def _studies_without_indexes(places: Sequence[Path], loose: Sequence[Held]) -> list[Path]:
+def _without_indexes(tops: Sequence[Path], loose: Sequence[Held]) -> list[Path]:
     """0.2.0 wrote no manifest. Since then a study has one, and any other batch has a journal.
 
-    So an archive of a later release with neither was made alone, unless it lies in a study's
-    place: below a dataset's description or a run's state, with no scans around it.
+    So a folder with neither, that holds an archive of a later release and no scans, has lost them
+    unless its archives were made one by one.
     """
-    below: dict[Path, list[Held]] = {
-        place: []
-        for place in places
-        if any(os.path.lexists(place / name) for name in (DATASET_DESCRIPTION, STATE_FOLDER))
-    }
+    below: dict[Path, list[Held]] = {top: [] for top in tops}
     for held in loose:
         for top in [folder for folder in held.path.parents if folder in below][-1:]:
             below[top].append(held)

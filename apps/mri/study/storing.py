@@ -59,7 +59,7 @@ def adopt_archive(source: Path, target: Path, *, settings: Settings) -> Outcome:
     if ours != (scan.metadata, scan_checksum(scan)):
         raise InputError(f"{target} was not made from {source.name} as it is now; {REMEDY}")
     if not _meets(report, settings) or (report.mode == "lossy" and objection(source)):
-        raise InputError(f"{target} was made with other settings or sidecars; {REMEDY}")
+        raise InputError(f"{target} was made with other settings or companion files; {REMEDY}")
     return Outcome("", report.as_json() | {"input_bytes": scan.file_bytes})
 
 

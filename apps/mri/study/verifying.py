@@ -23,7 +23,7 @@ from mri.study.running import Running
 def verify(inputs: Sequence[Path], against: Path | None, running: Running) -> None:
     """`against` is the original or a restored folder, whose tree mirrors that of the inputs."""
     mirror = Mirror.of(inputs, against)
-    holdings = survey(inputs, mirror.skips)
+    holdings = survey(inputs, mirror.skips, needs_proof=against is None)
     faults = holdings.faults | holdings.extras
     verdicts = [f"{study} is whole, as its manifest lists it" for study in holdings.studies]
     if against is None:

@@ -26,7 +26,7 @@ def test_a_study_that_lost_both_indexes_fails_until_it_is_accepted(given, also):
     run(cli.compress, "study", "-o", "all/archived")
     for name in (*INDEXES, also):
         Path("all/archived", name).rename(f"{name}.lost")
-    assert "archived has lost its" in invoke(cli.inspect, given, exit_code=1).stderr
+    assert "archived has no rhosvd-manifest" in invoke(cli.inspect, given, exit_code=1).stderr
     assert named(run(cli.decompress, given, "-o", "back", exit_code=1), "done") >= {
         "sub-01_T1w.tkr"
     }
@@ -34,14 +34,22 @@ def test_a_study_that_lost_both_indexes_fails_until_it_is_accepted(given, also):
     assert "without the originals" in invoke(cli.inspect, given).stdout
 
 
-def test_archives_that_never_had_a_manifest_pass_as_unproven():
-    run(cli.compress, f"study/{SCAN}", "-o", "loose/")
-    Path("loose/notes.txt").touch()
+def test_a_study_that_lost_every_sign_of_being_one_does_not_pass():
+    run(cli.compress, "study", "-o", "archived")
+    for name in (*INDEXES, ".rhosvd", "dataset_description.json"):
+        Path("archived", name).rename(f"{name}.lost")
+    assert "would not show" in invoke(cli.inspect, "archived", "--quiet", exit_code=1).stderr
+    run(cli.inspect, f"archived/{SCAN.replace('.nii', '.tkr')}")
+    run(cli.inspect, "archived/sub-01", "--against", "study/sub-01")
+    assert "unproven" in invoke(cli.decompress, "archived", "-o", "back").stdout
+
+
+def test_archives_that_were_made_in_place_pass_as_unproven():
     shutil.copytree("study", "beside")
     run(cli.compress, f"beside/{SCAN}")
     run(cli.compress, "study/sub-01")
     Path("study", SCAN).unlink()
-    for folder in ("loose", "beside", "study"):
+    for folder in ("beside", "study"):
         assert "unproven" in invoke(cli.inspect, folder).stdout
 
 
