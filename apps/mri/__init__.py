@@ -13,16 +13,16 @@ from accel.exports import lazy_exports
 if TYPE_CHECKING:
     from mri.archive.lazy import load
     from mri.archive.nibabel_plugin import register
+    from mri.archive.report import Report
     from mri.compression import compress
     from mri.decompression import decompress
     from mri.inspection import inspect
-    from mri.report import Report
 
 __all__ = ["Report", "compress", "decompress", "inspect", "load", "register"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
-    Report="report",
+    Report="archive.report",
     compress="compression",
     decompress="decompression",
     inspect="inspection",

@@ -8,7 +8,7 @@ from _appkit import options
 from _appkit.errors import InputError, exit_on_error
 from _appkit.process import use_one_blas_thread
 from mri import commands
-from mri.settings import Settings
+from mri.policy.settings import Settings
 from mri.study.planning import Coder
 from mri.study.running import Running
 

@@ -13,10 +13,10 @@ from _appkit.errors import InputError
 from _appkit.jobs import Outcome
 from _appkit.outputs import check_output
 from accel.devices import open_device
-from mri.filenames import archive_name, existing_scan_files, output_path
 from mri.formats import import_nibabel_alone
 from mri.formats.dicom import is_pack
-from mri.settings import Settings
+from mri.formats.filenames import archive_name, existing_scan_files, output_path
+from mri.policy.settings import Settings
 from mri.study import storing, summary
 from mri.study.mirror import Mirror, is_batch, single_output
 from mri.study.planning import Coder
@@ -137,7 +137,7 @@ def _to_stdout(path: Path, running: Running) -> None:
         raise InputError("-o - writes the scan to stdout; pipe or redirect it, and drop --json")
     import_nibabel_alone()
     from mri.archive import Archive
-    from mri.archive.decoding import nii_blocks
+    from mri.archive.reading import nii_blocks
 
     archive = Archive(path)
     if not archive.holds_original:

@@ -5,14 +5,15 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from _appkit.errors import InputError
+from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from accel.devices import Device, open_device
 from mri import codec
 from mri.archive import PART_OVERHEAD, Archive, Description, Writer
-from mri.archive.decoding import open_decoder
-from mri.filenames import (
+from mri.archive.reading import open_decoder
+from mri.archive.report import Report, describe
+from mri.formats.filenames import (
     SCAN_SUFFIX,
     archive_name,
     as_path,
@@ -21,10 +22,9 @@ from mri.filenames import (
     output_path,
 )
 from mri.formats.scan import Scan, Source, read_scan, source_path
-from mri.measure import Comparison, compare
 from mri.policy.choice import Choice, choose
-from mri.report import Report, describe
-from mri.settings import Settings, as_number
+from mri.policy.settings import Settings, as_number
+from mri.quality.comparison import Comparison, compare
 
 _NOISE_LIMIT = 1 / 3  # --lossy's RMS error over the noise
 _NOISE_AIM = 0.32  # a little less, since the noise is itself an estimate
@@ -69,7 +69,7 @@ def compress(
         raise InputError(f"{target} is the name of a scan; end an archive's name in .tkr")
     opened = open_device(device)
     scan = read_scan(source, scratch=next(p for p in target.absolute().parents if p.exists()))
-    _protect_exact(target, scan)
+    protect_exact(target, scan)
     choice = choose(scan, settings)
     with atomic_output(target, like=path) as partial:
         _write(scan, choice, settings, partial, opened, progress)
@@ -113,17 +113,18 @@ def _target(path: Path | None, output: str | os.PathLike[str] | None) -> Path:
     return as_path(output)
 
 
-def _protect_exact(target: Path, scan: Scan) -> None:
+def protect_exact(target: Path, scan: Scan, was_exact: bool = False) -> None:
+    """`was_exact` is what a study's records say, for an archive that is too damaged to tell."""
     if not (scan.restored and target.exists()):
         return
     try:
         exact = Archive(target).holds_original
-    except InputError:
-        return  # not a whole archive
+    except EXPECTED:
+        exact = was_exact
     if exact:
         raise InputError(
             f"{target} is an exact archive and {scan.name} is a lossy copy, so it is never "
-            "replaced, even with --overwrite; choose another output"
+            "replaced, even with --overwrite; put the original back, or choose another output"
         )
 
 

@@ -12,13 +12,13 @@ from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
 from mri.archive import Archive
-from mri.archive.decoding import nii_blocks, open_decoder, single_file_metadata
-from mri.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
+from mri.archive.reading import nii_blocks, open_decoder, single_file_metadata
+from mri.archive.report import Report, describe
+from mri.formats.filenames import as_path, is_pair, marker_path, output_path, scan_files, split_name
+from mri.formats.marker import is_edited, marked_errors, marker_text, names_scan, unmark
 from mri.formats.nifti import Metadata
 from mri.formats.scan import read_scan
 from mri.formats.voxels import scan_checksum
-from mri.marker import is_edited, marked_errors, marker_text, names_scan, unmark
-from mri.report import Report, describe
 
 _GZIP_LEVEL = 2  # ISA-L's default, of 0 to 3
 

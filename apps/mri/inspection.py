@@ -8,16 +8,16 @@ import numpy as np
 from _appkit.errors import InputError
 from _appkit.outputs import atomic_output, check_output
 from mri.archive import Archive, Errors
-from mri.archive.decoding import open_decoder, single_file_metadata, stream_voxels
+from mri.archive.reading import open_decoder, single_file_metadata, stream_voxels
+from mri.archive.report import Report, describe
 from mri.codec import Decoder
-from mri.filenames import as_path, existing_scan_files
+from mri.formats.filenames import as_path, existing_scan_files
 from mri.formats.nifti import Layout
 from mri.formats.scan import Scan, Source, read_scan
 from mri.formats.voxels import scan_checksum
-from mri.measure import compare
 from mri.policy.noise import estimate_noise
-from mri.report import Report, describe
-from mri.similarity import Similarity
+from mri.quality.comparison import compare
+from mri.quality.similarity import Similarity
 
 _ORIENTATION = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -74,7 +74,7 @@ def _measure(
     if exact and not comparison.identical:  # two scans with one checksum
         raise _mismatch(scan, archive, "their voxels differ")
     if figure is not None:
-        from mri.figure import draw_planes
+        from mri.quality.figure import draw_planes
 
         original = scan.volumes[..., similarity.middle_index]
         with atomic_output(figure, like=archive.path) as partial:

@@ -19,7 +19,7 @@ from skimage.filters import threshold_otsu
 
 import mri
 from eval.reporting import write_table
-from mri.filenames import split_name
+from mri.formats.filenames import split_name
 
 SETTINGS = {"--lossy": None, "40 dB": 40.0}
 ACTIVATION = 0.01  # of the voxel's mean

@@ -97,6 +97,25 @@ def zfp_decode(data: bytes, like: np.ndarray) -> np.ndarray:
     return zfpy.decompress_numpy(data)
 
 
+def jpeg_xl_bytes(voxels: np.ndarray) -> float:
+    """Lossless, at effort 7: of each slice or, for a series, of the better of its volumes and their
+    differences. NaN for the types that it does not take."""
+    import imagecodecs
+
+    if voxels.dtype.kind == "f" or voxels.itemsize > 2:
+        return np.nan
+
+    def size(stack: np.ndarray) -> int:
+        grey = stack - stack.min()
+        grey = np.ascontiguousarray(grey, np.min_scalar_type(grey.max()))
+        return sum(len(imagecodecs.jpegxl_encode(each, lossless=True, effort=7)) for each in grey)
+
+    stack = as_stack(voxels).astype(np.int32)
+    if voxels.ndim == 3:
+        return size(stack)
+    return min(size(stack), size(stack[:1]) + size(np.diff(stack, axis=0)))
+
+
 class Peer(NamedTuple):
     encode: Callable[[np.ndarray, float], bytes]
     decode: Callable[[bytes, np.ndarray], np.ndarray]

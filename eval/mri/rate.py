@@ -1,11 +1,11 @@
-"""Bytes against distortion: whole archives beside the payloads of x265, SPERR, SZ3 and zfp.
+"""Bytes against distortion: whole archives beside x265, SPERR, SZ3, zfp, JPEG XL and gzip.
 
     python -m eval.mri.rate SCAN... [--peers x265 sperr] [--recorded peers.tsv] [--out results]
 
 PSNR is over stored values, after rounding and clipping to the file's type and range, against the
 maximum minus the minimum. A peer's bytes are interpolated between two settings around the target.
 `--recorded` adds sizes measured elsewhere: a TSV with the columns scan, codec, target and bytes,
-where a target is decibels, "1%" or 0 for lossless.
+where a target is decibels or "1%".
 """
 
 import argparse
@@ -22,9 +22,9 @@ import nibabel
 import numpy as np
 
 import mri
-from eval.mri.peers import PEERS, as_stack, stored_voxels
+from eval.mri.peers import PEERS, as_stack, jpeg_xl_bytes, stored_voxels
 from eval.reporting import new_figure, write_table
-from mri.filenames import split_name
+from mri.formats.filenames import split_name
 
 DECIBELS = ("35", "40", "45")
 BOUND, LOSSLESS = "1%", "0"
@@ -78,11 +78,12 @@ def measure(path: Path, peers: list[str]) -> Sizes:
             sizes[BOUND][name] = len(encode(stack, bound))
     with nibabel.openers.ImageOpener(str(path)) as file:
         sizes[LOSSLESS]["gzip"] = len(gzip.compress(file.read(), 6))
+    sizes[LOSSLESS]["JPEG XL"] = jpeg_xl_bytes(stored_voxels(path))
     return sizes
 
 
 def add_recorded(results: dict[str, Sizes], path: Path) -> None:
-    """The least for each target. Lossless coding is compared with gzip alone."""
+    """The least for each lossy target."""
     with path.open(encoding="utf-8") as file:
         for row in csv.DictReader(file, delimiter="\t"):
             if row["scan"] in results and row["target"] in (*DECIBELS, BOUND):

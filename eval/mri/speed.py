@@ -1,16 +1,15 @@
 """Whole commands, start-up included, against x265, SPERR and gzip on the same cores.
 
-    python -m eval.mri.speed SCAN... [--megabytes 50] [--out results]
+    python -m eval.mri.speed SCAN... [--megabytes 50] [--lossless] [--out results]
 
-Each scan is mirrored and tiled up to the size, and each copy is shifted by one more voxel, so that
-no codec finds exact repeats.
+With a size, each scan is mirrored and tiled up to it, and each copy is shifted by one more voxel,
+so that no codec finds exact repeats.
 """
 
 import argparse
 import math
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import nibabel
@@ -28,61 +27,52 @@ def enlarged(voxels: np.ndarray, size: float) -> np.ndarray:
     """Longer along its last axis."""
     copies = [
         np.roll(voxels[:: (-1) ** (k // 2), ..., :: (-1) ** k], k, axis=1)
-        for k in range(math.ceil(size / voxels.nbytes))
+        for k in range(math.ceil(size / voxels.nbytes) or 1)
     ]
     return np.concatenate(copies, axis=-1)
 
 
-def seconds(command: Sequence[object], repeats: int) -> float:
-    """The least wall time."""
-    return min(run(command).wall_s for _ in range(repeats))
-
-
-def measure(path: Path, size: float, repeats: int, folder: Path) -> dict[str, object]:
-    scan, archive, other = folder / "scan.nii", folder / "scan.tkr", folder / "other"
-    voxels = enlarged(stored_voxels(path), size)
-    nibabel.Nifti1Image(voxels, np.eye(4), dtype=voxels.dtype).to_filename(scan)
-    compress, decompress = installed("mri-compress"), installed("mri-decompress")
-    ours = [compress, scan, "-o", archive, "--overwrite", "--quiet"]
-    restore = [decompress, archive, "-o", folder / "restored.nii", "--overwrite", "--quiet"]
+def commands(scan: Path, lossless: bool) -> dict[str, list[object]]:
+    """In order, since each decodes what the one before it wrote."""
+    archive, packed, restored = (scan.with_name(name) for name in ("a.tkr", "packed", "back.nii"))
+    ours = [installed("mri-compress"), scan, "-o", archive, "--overwrite", "--quiet"]
+    restore = [installed("mri-decompress"), archive, "-o", restored, "--overwrite", "--quiet"]
     qp = PEERS["x265"].setting(DECIBELS, 1)
-    seconds([*PEER_COMMAND, "encode", "sperr", scan, folder / "scan.sperr", DECIBELS], 1)
-    commands = {
-        "lossless s": ours,
-        "--lossy s": [*ours, "--lossy"],
-        "gzip -6 s": ["gzip", "-6", "--keep", "--force", scan],
-        "40 dB s": [*ours, "--psnr", DECIBELS],
-        "x265 slow s": [*PEER_COMMAND, "encode", "x265", scan, other, qp],
-        "decode s": restore,
-        "SPERR decode s": [
-            *PEER_COMMAND,
-            "decode",
-            "sperr",
-            folder / "scan.sperr",
-            folder / "p.nii",
-        ],
+    exact: dict[str, list[object]] = {
+        "lossless": ours,
+        "restoring": restore,
+        "gzip -6": ["gzip", "-6", "--keep", "--force", scan],
     }
-    found = {name: seconds(command, repeats) for name, command in commands.items()}
-    return {
-        "scan": path.name,
-        "MB": voxels.nbytes / 1e6,
-        **found,
-        "x gzip": found["gzip -6 s"] / found["lossless s"],
-        "x x265": found["x265 slow s"] / found["40 dB s"],
-        "x SPERR": found["SPERR decode s"] / found["decode s"],
+    lossy: dict[str, list[object]] = {
+        "--lossy": [*ours, "--lossy"],
+        "40 dB": [*ours, "--psnr", DECIBELS],
+        "restoring 40 dB": restore,
+        "x265 slow": [*PEER_COMMAND, "encode", "x265", scan, packed, qp],
+        "SPERR": [*PEER_COMMAND, "encode", "sperr", scan, packed, DECIBELS],
+        "SPERR decoding": [*PEER_COMMAND, "decode", "sperr", packed, restored],
     }
+    return exact if lossless else exact | lossy
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scans", nargs="+", type=Path)
-    parser.add_argument("--megabytes", type=float, default=50)
-    parser.add_argument("--repeats", type=int, default=2, help="the first run may have to compile")
+    parser.add_argument("--megabytes", type=float, default=0)
+    parser.add_argument("--lossless", action="store_true", help="leave out the lossy codecs")
+    parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
-        size = options.megabytes * 1e6
-        rows = [measure(path, size, options.repeats, Path(folder)) for path in options.scans]
+        for path in options.scans:
+            voxels = enlarged(stored_voxels(path), options.megabytes * 1e6)
+            scan = Path(folder, "scan.nii")
+            nibabel.Nifti1Image(voxels, np.eye(4), dtype=voxels.dtype).to_filename(scan)
+            seconds = {
+                f"{name}, s": min(run(command).wall_s for _ in range(options.repeats))
+                for name, command in commands(scan, options.lossless).items()
+            }
+            rows.append({"scan": path.name, "MB": voxels.nbytes / 1e6, **seconds})
     write_table(rows, options.out / "mri_speed.tsv")
 
 

@@ -16,7 +16,7 @@ import mri
 from _appkit.errors import InputError
 from mri import codec
 from mri.archive import VERSION, Archive, Writer, container
-from mri.settings import MODES
+from mri.policy.settings import MODES
 from tests.mri.write_golden import CHECKSUMS, FOLDER, restored_checksum
 
 GOLDEN = json.loads(CHECKSUMS.read_text())

@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 import mri
 from _appkit.errors import InputError
 from mri.archive.container import Archive
-from mri.archive.decoding import nii_blocks
+from mri.archive.reading import nii_blocks
 from tests.mri import phantoms
 
 SHAPE = (16, 18, 6, 5)

@@ -15,7 +15,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import mri
 from _appkit.errors import InputError
 from accel import open_device
-from mri import codec, similarity
+from mri import codec
+from mri.quality import similarity
 from tests.mri import phantoms
 from tests.mri.phantoms import NOISE
 

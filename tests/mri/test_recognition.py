@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from eval.mri.recognition import judge, maps_of_series, maps_of_volume
+from mri.formats.marker import is_marked
 from mri.formats.scan import read_scan
-from mri.marker import is_marked
 from mri.policy import kind_of
 from mri.policy.names import read_name
 from mri.policy.recognition import recognise

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from _appkit.errors import InputError
-from mri.filenames import SCAN_SUFFIX, split_name
+from mri.formats.filenames import SCAN_SUFFIX, split_name
 from mri.formats.nifti import LONGEST_HEADER, MAX_METADATA, Metadata, parse_header
-from mri.placeholders import check_fetched
-from mri.settings import MODES, RESTORED
+from mri.formats.placeholders import check_fetched
+from mri.policy.settings import MODES, RESTORED
 
 MAGIC = b"\x89TKR"
 VERSION = 2  # that of the codec, whose parts it holds

@@ -15,9 +15,9 @@ from nibabel.spatialimages import HeaderDataError
 
 from _appkit.errors import InputError
 from mri.archive.container import Archive
-from mri.archive.decoding import as_damage, open_decoder, single_file_metadata, stream_voxels
-from mri.filenames import as_path
+from mri.archive.reading import as_damage, open_decoder, single_file_metadata, stream_voxels
 from mri.formats.dicom import is_pack
+from mri.formats.filenames import as_path
 from mri.formats.nifti import LOSSY_COMMENT, image_class
 from mri.formats.voxels import blocks_by_volume
 

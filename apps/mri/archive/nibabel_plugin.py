@@ -11,7 +11,7 @@ from typing import Any
 import nibabel
 from nibabel.imageclasses import all_image_classes
 
-from mri.filenames import is_archive
+from mri.formats.filenames import is_archive
 
 
 class _ArchiveLoader:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mri import codec
 from mri.formats.arrays import decode_array, encode_array
-from mri.settings import Settings, as_number
+from mri.policy.settings import Settings, as_number
 
 NAME = "rhosvd"
 

@@ -29,8 +29,8 @@ from mri.codec.parts.head import PLAIN, Head, Lossy, write_head
 from mri.codec.parts.lossless import encode_lossless
 from mri.codec.parts.lossy import classify, prepare, write_lossy
 from mri.codec.parts.tiled import COARSEST_STEP, FINEST_STEP
+from mri.codec.rate.control import KEPT_BYTES, RateControl
 from mri.codec.rate.ranks import fit_whole, four_ranks
-from mri.codec.rate.tiler import KEPT_BYTES, Tiler
 from mri.codec.transform.fitting import Fitter
 
 _NARROWEST = 2.0**-28  # correction, on the unit scale, whose multiples still fit the coder
@@ -104,8 +104,8 @@ def _bounded(source: Source, scale: Scale, bound: float, fitter: Fitter) -> Enco
     if width is None:
         return _lossless(source)
     step = _STEP_PER_WIDTH * width
-    tiler = Tiler(source, Lossy(scale, width=width), max(step, FINEST_STEP), fitter)
-    return _encoding(tiler.head, tiler.chunking, lambda i: tiler.code(i, step)[0])
+    control = RateControl(source, Lossy(scale, width=width), max(step, FINEST_STEP), fitter)
+    return _encoding(control.head, control.chunking, lambda i: control.code(i, step)[0])
 
 
 def _at_ranks(source: Source, lossy: Lossy, ranks: tuple[int, ...], fitter: Fitter) -> Encoding:
@@ -132,13 +132,13 @@ def _to_psnr(source: Source, found: Survey, lossy: Lossy, goal: Psnr, fitter: Fi
     rms = scale.span * 10 ** (-max(goal.decibels, -100) / 20)
     coarsest = min(_STEP_PER_WIDTH * lossy.width or COARSEST_STEP, COARSEST_STEP)
     if rms > FINEST_STEP / 4 and coarsest > FINEST_STEP:
-        tiler = Tiler(source, lossy, min(_STEP_PER_RMS * rms, coarsest), fitter)
+        control = RateControl(source, lossy, min(_STEP_PER_RMS * rms, coarsest), fitter)
         limit = rms**2 * found.finite * _MARGIN
         ends = (FINEST_STEP, coarsest)
-        if trials := tiler.search("error", limit, ends):
-            head = tiler.head
+        if trials := control.search("error", limit, ends):
+            head = control.head
             exact = _lossless_within(source, len(head) + sum(trial.size for trial in trials), 0)
-            return exact or Encoding(head, len(trials), tiler.parts(trials))
+            return exact or Encoding(head, len(trials), control.parts(trials))
     bound = math.ldexp(rms * _MARGIN, scale.exponent - 2) * 4
     return _bounded(source, scale, min(bound, goal.max_error or math.inf), fitter)
 
@@ -149,10 +149,10 @@ def _to_size(source: Source, found: Survey | None, goal: Size, fitter: Fitter) -
     if found is not None:
         bits = 8 * max(goal.limit, 1) / math.prod(source.shape)
         guess = max(_STEP_AT_ONE_BIT / bits * 2 ** ((1 - bits) / 2), FINEST_STEP)
-        tiler = Tiler(source, Lossy(found.scale), min(guess, 1), fitter)
-        limit = goal.limit - (tiler.chunking.count + 1) * goal.part_overhead
-        if trials := tiler.search("size", limit, (COARSEST_STEP, FINEST_STEP)):
-            return Encoding(tiler.head, len(trials), tiler.parts(trials))
+        control = RateControl(source, Lossy(found.scale), min(guess, 1), fitter)
+        limit = goal.limit - (control.chunking.count + 1) * goal.part_overhead
+        if trials := control.search("size", limit, (COARSEST_STEP, FINEST_STEP)):
+            return Encoding(control.head, len(trials), control.parts(trials))
     raise UnreachableGoalError(f"the voxels do not fit in {goal.limit} bytes")
 
 
@@ -181,15 +181,15 @@ def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> 
         return _lossless(source)
     zero = 0 if goal.keep_zeros else None
     lossy = Lossy(scale, zero, found.smallest, goal.keep_maximum, style=PLAIN)
-    tiler = Tiler(source, lossy, step, fitter)
+    control = RateControl(source, lossy, step, fitter)
     tissue = np.broadcast_to(True, source.shape[1:])
     if goal.tissue is not None:
         tissue = goal.tissue.reshape(source.shape[:0:-1], order="F").T
 
     def code(index: int) -> bytes:
-        inside, own_step = tissue[tiler.chunking.box(index)[1:]], step
+        inside, own_step = tissue[control.chunking.box(index)[1:]], step
         for _ in range(_UNBIASED_TRIES):
-            part, voxels, decoded = tiler.code(index, own_step)
+            part, voxels, decoded = control.code(index, own_step)
             counted = np.broadcast_to(inside, voxels.shape)
             if not scale.is_integer:
                 counted = counted & np.isfinite(voxels)
@@ -200,4 +200,4 @@ def _unbiased(source: Source, found: Survey, goal: Unbiased, fitter: Fitter) -> 
             own_step *= 0.98 / math.sqrt(worst)
         return encode_lossless(voxels)
 
-    return _encoding(tiler.head, tiler.chunking, code)
+    return _encoding(control.head, control.chunking, code)

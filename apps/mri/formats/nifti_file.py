@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from _appkit.errors import InputError
-from mri.filenames import existing_scan_files
 from mri.formats import gunzip
+from mri.formats.filenames import existing_scan_files
 from mri.formats.nifti import LONGEST_HEADER, MAX_METADATA, Layout, Metadata, parse_header
-from mri.placeholders import check_fetched
+from mri.formats.placeholders import check_fetched
 
 # Bytes of voxels that are held in memory. A gzipped file must be unpacked to disk to be mapped.
 HELD_PLAIN = 16 << 20

@@ -9,10 +9,10 @@ import nibabel
 import numpy as np
 
 from _appkit.errors import InputError
-from mri.filenames import as_path, existing_scan_files, split_name
 from mri.formats import nifti_file, nifti_image
+from mri.formats.filenames import as_path, existing_scan_files, split_name
+from mri.formats.marker import is_marked
 from mri.formats.nifti import Layout, Metadata
-from mri.marker import is_marked
 
 Source = str | os.PathLike[str] | nibabel.Nifti1Pair
 

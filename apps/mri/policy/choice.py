@@ -6,7 +6,7 @@ from _appkit.errors import InputError
 from mri.formats.scan import Scan
 from mri.policy.noise import Noise, estimate_noise
 from mri.policy.recognition import recognise
-from mri.settings import RESTORED, Settings
+from mri.policy.settings import RESTORED, Settings
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mri.filenames import split_name
+from mri.formats.filenames import split_name
 
 _LOSSLESS_FOLDERS = ("fmap", "derivatives", "sourcedata")
 _BIDS_NAME = re.compile(r"((?:sub|tpl)-[^_]+_(?:[a-zA-Z]+-[^_]+_)*)([a-zA-Z0-9]+)")

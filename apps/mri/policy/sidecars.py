@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 from _appkit.tree import absolute
-from mri.filenames import DATASET_DESCRIPTION, split_name
+from mri.formats.filenames import DATASET_DESCRIPTION, split_name
 
 _DEPTH = 4  # folders from a scan's own to its study's: datatype, session, subject, study
 _MOST_ENTITIES = 12  # in a name; each one doubles the sidecars to look for

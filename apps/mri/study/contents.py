@@ -9,9 +9,9 @@ from pathlib import Path
 
 from _appkit.errors import EXPECTED
 from _appkit.tree import absolute, walk_folders
-from mri.filenames import existing_scan_files, has_scan_name, is_pair
 from mri.formats import dicom
 from mri.formats.dicom import PACK_NAME, is_dicom
+from mri.formats.filenames import existing_scan_files, has_scan_name, is_pair
 from mri.study.mirror import VERSION_CONTROL, Mirror
 
 

@@ -13,10 +13,16 @@ from _appkit.batches.stamps import sha256
 from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import STATE_FOLDER
 from _appkit.tree import absolute, walk, walk_folders
-from mri.filenames import ARCHIVE_SUFFIX, DATASET_DESCRIPTION, has_scan_name, is_archive, is_pair
 from mri.formats import import_nibabel_alone
 from mri.formats.dicom import is_pack
-from mri.placeholders import check_fetched
+from mri.formats.filenames import (
+    ARCHIVE_SUFFIX,
+    DATASET_DESCRIPTION,
+    has_scan_name,
+    is_archive,
+    is_pair,
+)
+from mri.formats.placeholders import check_fetched
 from mri.study.manifest import (
     INDEXES,
     MANIFEST,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from _appkit.errors import InputError
 from _appkit.tree import absolute, common_folder, relative
-from mri.filenames import is_archive, names_folder, split_name
+from mri.formats.filenames import is_archive, names_folder, split_name
 
 VERSION_CONTROL = ".git"  # with git-annex, it holds every scan a second time
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from _appkit.batches.records import Record
 from _appkit.errors import InputError
 from _appkit.jobs import Job
-from mri.filenames import archive_name, existing_scan_files, is_archive
 from mri.formats.dicom import PACK_NAME, is_pack
-from mri.marker import is_marked
+from mri.formats.filenames import archive_name, existing_scan_files, is_archive
+from mri.formats.marker import is_marked
 from mri.policy import objection
-from mri.settings import RESTORED, Settings
+from mri.policy.settings import RESTORED, Settings
 from mri.study import storing
 from mri.study.contents import Contents
 from mri.study.manifest import INDEXES, MANIFEST, SET_APART

@@ -12,11 +12,11 @@ from _appkit.errors import EXPECTED, InputError, describe
 from _appkit.jobs import Job, Outcome
 from _appkit.outputs import atomic_output
 from _appkit.tree import absolute
-from mri.filenames import DATASET_DESCRIPTION, marker_path, scan_files
 from mri.formats import dicom, import_nibabel_alone
-from mri.marker import names_scan
+from mri.formats.bidsignore import ignoring_markers, lists_to_extend
+from mri.formats.filenames import DATASET_DESCRIPTION, marker_path, scan_files
+from mri.formats.marker import names_scan
 from mri.study import storing, summary
-from mri.study.bidsignore import ignoring_markers, lists_to_extend
 from mri.study.holdings import Held, Holdings, survey
 from mri.study.mirror import Mirror
 from mri.study.running import Running

@@ -9,14 +9,14 @@ from typing import Any
 import mri
 from _appkit.batches.rule import REMEDY
 from _appkit.batches.stamps import sha256
-from _appkit.errors import EXPECTED, InputError
+from _appkit.errors import InputError
 from _appkit.jobs import Outcome
 from _appkit.outputs import atomic_output
 from accel.devices import open_device
 from mri.formats import dicom, import_nibabel_alone
-from mri.placeholders import check_fetched
+from mri.formats.placeholders import check_fetched
 from mri.policy import objection
-from mri.settings import Settings
+from mri.policy.settings import Settings
 
 _SMALL = 1 << 20  # bytes
 COPY = "copy"  # the mode of a file that is stored as it is
@@ -76,24 +76,13 @@ def _meets(report: "mri.Report", settings: Settings) -> bool:
 
 
 def protect_exact(source: Path, target: Path, *, was_exact: bool) -> None:
-    """`was_exact` is what the records say, for an archive that is too damaged to tell."""
-    from mri.archive import Archive
+    from mri import compression
     from mri.formats.scan import read_scan
 
-    try:
-        is_exact = Archive(target).holds_original
-    except EXPECTED:
-        is_exact = was_exact
-    if is_exact and read_scan(source).restored:
-        raise InputError(
-            f"{target} is exact, and {source} is marked as lossy, so it is never replaced, even "
-            "with --overwrite; put the original back, or archive this one elsewhere"
-        )
+    compression.protect_exact(target, read_scan(source), was_exact)
 
 
 def pack(source: Path, target: Path, *, files: tuple[Path, ...]) -> Outcome:
-    for file in files:
-        check_fetched(file)
     with atomic_output(target, like=files) as partial:
         packed = dicom.write_pack(files, partial)
     return describe_pack(packed, source, target)

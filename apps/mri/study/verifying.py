@@ -11,10 +11,10 @@ from _appkit.batches.stamps import sha256
 from _appkit.errors import EXPECTED, InputError
 from _appkit.jobs import Job, Outcome
 from _appkit.tree import walk_folders
-from mri.filenames import existing_scan_files, marker_path
 from mri.formats import dicom, import_nibabel_alone
+from mri.formats.bidsignore import ignoring_markers, lists_to_extend
+from mri.formats.filenames import existing_scan_files, marker_path
 from mri.study import storing, summary
-from mri.study.bidsignore import ignoring_markers, lists_to_extend
 from mri.study.holdings import UNLISTABLE, Held, Holdings, survey
 from mri.study.mirror import VERSION_CONTROL, Mirror
 from mri.study.running import Running

@@ -2,7 +2,7 @@ import pytest
 
 from mri.codec import encoder
 from mri.codec.arrays import chunks
-from mri.codec.rate import ranks, tiler
+from mri.codec.rate import control, ranks
 
 
 @pytest.fixture
@@ -14,6 +14,6 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "_FEWEST_VOXELS", 1)
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 4)
     monkeypatch.setattr(ranks, "_RUN_VOXELS", 30_000)
-    monkeypatch.setattr(tiler, "_KEPT_VOXELS", 0)
-    monkeypatch.setattr(tiler, "KEPT_BYTES", 0)
+    monkeypatch.setattr(control, "_KEPT_VOXELS", 0)
+    monkeypatch.setattr(control, "KEPT_BYTES", 0)
     monkeypatch.setattr(encoder, "KEPT_BYTES", 0)

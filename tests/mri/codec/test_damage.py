@@ -14,7 +14,7 @@ from mri.codec import CorruptPartError, Decoder, Lossless, MaxError, Psnr, Ranks
 from mri.codec.arrays import chunks
 from mri.codec.arrays.chunks import Chunking
 from mri.codec.parts.head import Head, write_head
-from mri.codec.rate import tiler
+from mri.codec.rate import control
 from mri.codec.transform import postfilter
 from tests.bounds import run_with_bounds_checks
 from tests.mri.codec.cases import parts_of, picture
@@ -42,7 +42,7 @@ def samples():
         found = [(voxels.shape, voxels.dtype, parts_of(voxels, goal)) for voxels, goal in cases]
         with (
             mock.patch.object(chunks, "_LONGEST_RUN", 2),
-            mock.patch.object(tiler, "_FEWEST_BASED", 2),
+            mock.patch.object(control, "_FEWEST_BASED", 2),
         ):
             return [*found, (series.shape, series.dtype, parts_of(series, Psnr(35)))]
 

@@ -8,7 +8,7 @@ import pytest
 from mri.archive import Archive
 from mri.codec import Lossless, MaxError, Psnr, Ranks, Unbiased
 from mri.codec.arrays import chunks
-from mri.codec.rate import tiler
+from mri.codec.rate import control
 from mri.codec.transform import postfilter
 from tests.mri.codec import reference
 from tests.mri.codec.cases import decoder_of, parts_of, picture
@@ -52,12 +52,12 @@ def test_a_decoder_written_from_the_docs_agrees(voxels, goal):
 def test_it_agrees_on_several_chunks(goal, monkeypatch):
     monkeypatch.setattr(chunks, "_VOLUME_VOXELS", 300)
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 2)
-    monkeypatch.setattr(tiler, "_FEWEST_BASED", 2)
+    monkeypatch.setattr(control, "_FEWEST_BASED", 2)
     test_a_decoder_written_from_the_docs_agrees(SERIES, goal)
 
 
 def test_it_agrees_on_filtered_tiles_of_16(monkeypatch):
-    monkeypatch.setattr(tiler, "choose_tile", lambda *_: (1, 16, 3))
+    monkeypatch.setattr(control, "choose_tile", lambda *_: (1, 16, 3))
     monkeypatch.setattr(postfilter, "_LEAST_GAIN", 0)
     monkeypatch.setattr(postfilter, "_LEAST_SHARE", 0)
     test_a_decoder_written_from_the_docs_agrees(picture((19, 40, 2)), Psnr(33))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from mri.codec import Psnr, Size
 from mri.codec.arrays import chunks
+from mri.codec.rate.control import RateControl
 from mri.codec.rate.search import Search, Trial
-from mri.codec.rate.tiler import Tiler
 from tests.mri.codec.cases import picture, psnr, round_trip
 
 ENDS = (1e-7, 10.0)
@@ -58,8 +58,8 @@ def test_any_errors_end_under_the_limit_or_are_refused(errors, count):
 @pytest.mark.parametrize("goal", [Psnr(38.5), Psnr(39.5), Psnr(42), Size(40_000)])
 def test_a_series_near_its_noise_is_coded_about_once(goal, monkeypatch):
     monkeypatch.setattr(chunks, "_LONGEST_RUN", 8)
-    voxels, coded, code = picture((36, 32, 16, 64)).astype("i2"), [], Tiler.code
-    monkeypatch.setattr(Tiler, "code", lambda *given: coded.append(given[1]) or code(*given))
+    voxels, coded, code = picture((36, 32, 16, 64)).astype("i2"), [], RateControl.code
+    monkeypatch.setattr(RateControl, "code", lambda *given: coded.append(given[1]) or code(*given))
     decoded, size = round_trip(voxels, goal)
     if isinstance(goal, Size):
         assert 0.98 * goal.limit < size <= goal.limit

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from _appkit.batches.records import Record
 from mri import cli
+from mri.formats.bidsignore import ignoring_markers
 from mri.study import storing
-from mri.study.bidsignore import ignoring_markers
 from mri.study.manifest import MANIFEST, SUMS, Manifest, read_indexes
 from tests.mri import phantoms
 from tests.mri.study.trees import INDEXES, contents, invoke, named, run, times, write_dicom

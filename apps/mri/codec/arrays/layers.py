@@ -36,9 +36,9 @@ _ONE_INTEGER = ir.VectorType(ir.IntType(32), 1)
 
 
 @cache
-def load_layers(path: Path) -> dict[str, np.ndarray]:
+def load_layers(path: Path, dtype: type = np.int64) -> dict[str, np.ndarray]:
     with np.load(path) as stored:
-        return {name: stored[name].astype(np.int64) for name in stored.files}
+        return {name: stored[name].astype(dtype) for name in stored.files}
 
 
 def paired(constants: np.ndarray, weights: np.ndarray) -> np.ndarray:

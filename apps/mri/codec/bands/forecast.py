@@ -2,21 +2,24 @@
 
 One small network reads the magnitudes around a coefficient and weighs the stencils. A second reads
 the same, and the size of the prediction, and gives the context level.
+`eval/mri/training/bands.py` made their weights, which are part of the format.
 """
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from _appkit.jit import as_int, inner
 from mri.codec.arrays.lanes import aligned_zeros
+from mri.codec.arrays.layers import load_layers
 from mri.codec.arrays.products import NO_FLOOR, mix, whole_lanes
 from mri.codec.bands.contexts import BATCH, INPUTS, TRAITS
 from mri.codec.bands.stencils import GATES, GROUP_OF, STENCILS
-from mri.codec.bands.weights import load_weights
 from mri.codec.entropy.rangecoder import LEVELS
 
+WEIGHTS_FILE = Path(__file__).with_name("weights.npz")
 HIDDEN = 16
 LIMIT = np.float32(1 << 22)  # of a prediction, so that damaged parts cannot run away
 GRAIN = np.float32(16)  # predictions are rounded to this part of a step, and so never denormal
@@ -50,7 +53,7 @@ class Forecaster(NamedTuple):
 
 
 def forecaster() -> Forecaster:
-    weights, rows = load_weights(), np.arange(ROWS, dtype=np.intp) * BATCH
+    weights, rows = load_layers(WEIGHTS_FILE, np.float32), np.arange(ROWS, dtype=np.intp) * BATCH
 
     def network(name: str) -> Network:
         hidden = weights[f"{name}_hidden"]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from _appkit.jit import as_int, inner, outer
+from _appkit.jit import as_int, inlined, inner, outer
 from mri.codec.bands import contexts, forecast, stencils
 from mri.codec.bands.contexts import AROUND, BATCH, LARGEST, LAST_OWN, LAST_WIDE, OWN, PLANES, WIDE
-from mri.codec.bands.forecast import ROW_MEAN, ROW_STENCILS, ROWS
+from mri.codec.bands.forecast import ROW_MEAN, ROW_STENCILS
 from mri.codec.bands.grid import COLOURS, Grid
 from mri.codec.bands.levels import Batch, code_batch, code_quiet, empty_batch
 from mri.codec.entropy.rangecoder import FRACTION, Coder
@@ -61,66 +61,90 @@ def _split(tables: _Tables, known: _Known) -> None:
         ends[0], ends[1], ends[2] = a, b, c
 
 
-@outer
-def _code_bands(
-    coder: Coder,
-    data: np.ndarray,
-    coefficients: np.ndarray,
-    scale: float,
-    tables: _Tables,
-    taps: stencils.Taps,
-    model: forecast.Forecaster,
-    known: _Known,
-    batch: Batch,
-    trace: np.ndarray,
+class Coding(NamedTuple):
+    """All that the kernels need for one volume."""
+
+    coder: Coder
+    data: np.ndarray
+    coefficients: np.ndarray
+    scale: float
+    tables: _Tables
+    taps: stencils.Taps
+    model: forecast.Forecaster
+    known: _Known
+    batch: Batch
+
+
+@inlined
+def _band(coding: Coding, band: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Its coefficients, its planes and its values."""
+    known, start = coding.known, (band + 1) * len(coding.tables.places)
+    source = coding.coefficients[coding.tables.band_places[band] :]
+    return source, known.planes[start * PLANES :], known.values[start:]
+
+
+@inlined
+def open_band(coding: Coding, band: int, usual: int) -> int:
+    """Sort its tiles into the lists, and code the quiet ones. Returns the next `usual`."""
+    coder, data, _, scale, tables, _, _, known, _ = coding
+    (source, own, values), places = _band(coding, band), tables.places
+    contexts.expect(known.planes, tables.earlier[band], PLANES * len(places), known.expected)
+    _split(tables, known)
+    quiet = known.lists[0][: known.starts[0, COLOURS]]
+    if len(quiet):
+        found = code_quiet(
+            coder, data, source, scale, places, quiet, known.found, own, values, usual
+        )
+        usual += ((found << FRACTION) + 64 - usual) >> 2
+    return usual
+
+
+@inlined
+def code_cells(
+    coding: Coding, band: int, colour: int, is_strong: bool, cells: np.ndarray, state: int
 ) -> int:
-    places, area, work = tables.places, len(tables.places), model.work
-    means, stencil_rows = work[ROW_MEAN * BATCH :], work[ROW_STENCILS * BATCH :]
-    usual, state, traced = as_int(1 << FRACTION), as_int(0), 0
-    for band in range(1, len(tables.band_places)):
-        own, values = known.planes[(band + 1) * PLANES * area :], known.values[(band + 1) * area :]
-        source = coefficients[tables.band_places[band] :]
-        contexts.expect(known.planes, tables.earlier[band], PLANES * area, known.expected)
-        _split(tables, known)
-        quiet = known.lists[0][: known.starts[0, COLOURS]]
-        if len(quiet):
-            found = code_quiet(
-                coder, data, source, scale, places, quiet, known.found, own, values, usual
-            )
-            usual += ((found << FRACTION) + 64 - usual) >> 2
+    """One batch, from the trellis's `state`. Returns the next."""
+    coder, data, _, scale, tables, taps, model, known, batch = coding
+    (source, own, values), traits = _band(coding, band), tables.traits[band, colour]
+    work, means, count = model.work, model.work[ROW_MEAN * BATCH :], len(cells)
+    contexts.gather(known.planes, tables.reads[band], cells, work)
+    if is_strong:
+        stencils.gather(known.values, taps, band, cells, work[ROW_STENCILS * BATCH :])
+        forecast.predict(model, traits, known.leanings, tables.strides, cells)
+    else:
+        forecast.predict_zero(work, count)
+    forecast.choose_levels(model, traits, batch.levels[:count])
+    if not coder.reading:
+        for i in range(count):
+            batch.residuals[i] = source[tables.places[cells[i]]] * scale - means[i]
+    state = code_batch(coder, data, batch, count, state)
+    for i in range(count):
+        own[cells[i]] = min(abs(batch.residuals[i]), LARGEST)
+        batch.residuals[i] += means[i]
+        values[cells[i]] = batch.residuals[i]
+    if is_strong:
+        forecast.learn(work, batch.residuals, cells, known.leanings)
+    return state
+
+
+@inlined
+def close_band(coding: Coding, band: int) -> None:
+    _, own, values = _band(coding, band)
+    contexts.summarise(own, values, coding.tables.strides, coding.known.expected)
+
+
+@outer
+def code_bands(coding: Coding) -> None:
+    known, usual, state = coding.known, as_int(1 << FRACTION), as_int(0)
+    for band in range(1, len(coding.tables.band_places)):
+        usual = open_band(coding, band, usual)
         for part in range(2 * COLOURS):
             colour, is_strong = part // 2, part % 2 == 0
             starts, listed = known.starts[1 + is_strong], known.lists[1 + is_strong]
-            traits = tables.traits[band, colour]
             for start in range(starts[colour], starts[colour + 1], BATCH):
                 cells = listed[start : min(start + BATCH, starts[colour + 1])]
-                count = len(cells)
-                contexts.gather(known.planes, tables.reads[band], cells, work)
-                if is_strong:
-                    stencils.gather(known.values, taps, band, cells, stencil_rows)
-                    forecast.predict(model, traits, known.leanings, tables.strides, cells)
-                else:
-                    forecast.predict_zero(work, count)
-                forecast.choose_levels(model, traits, batch.levels[:count])
-                if not coder.reading:
-                    for i in range(count):
-                        batch.residuals[i] = source[places[cells[i]]] * scale - means[i]
-                for i in range(0, count if len(trace) else 0, 8):
-                    if traced < len(trace):
-                        for row in range(ROWS):
-                            trace[traced, row] = work[row * BATCH + i]
-                        trace[traced, ROWS], trace[traced, ROWS + 1] = band, part
-                        trace[traced, ROWS + 2] = batch.residuals[i] + means[i]
-                        traced += 1
-                state = code_batch(coder, data, batch, count, state)
-                for i in range(count):
-                    own[cells[i]] = min(abs(batch.residuals[i]), LARGEST)
-                    batch.residuals[i] += means[i]
-                    values[cells[i]] = batch.residuals[i]
-                if is_strong:
-                    forecast.learn(work, batch.residuals, cells, known.leanings)
-        contexts.summarise(own, values, tables.strides, known.expected)
-    return traced
+                state = code_cells(coding, band, colour, is_strong, cells, state)
+        close_band(coding, band)
 
 
 class BandCoder:
@@ -128,15 +152,10 @@ class BandCoder:
 
     few_means = 16  # so many tile means are coded as plain numbers
 
-    # To fit the networks, a subclass gives this rows. `code` fills the first `traced` with a sample
-    # of the forecaster's work, each followed by its band, pass and coefficient.
-    trace = np.zeros((0, ROWS + 3), np.float32)
-    traced = 0
-
     def __init__(self, transform: Transform) -> None:
         self.transform = transform
         self.grid = grid = Grid(transform.tile, transform.grid)
-        self.tables = _Tables(
+        self._tables = _Tables(
             *grid.cells(),
             *grid.places(),
             grid.strides,
@@ -145,7 +164,7 @@ class BandCoder:
             contexts.traits(grid),
         )
         self._taps, self._model = stencils.taps(grid), forecast.forecaster()
-        bands, tiles = len(grid.bands) + 1, len(self.tables.cells) + 1
+        bands, tiles = len(grid.bands) + 1, len(self._tables.cells) + 1
         self._planes = np.zeros((bands, PLANES, grid.area), np.uint16)
         self._values = np.zeros((2, bands, grid.area), np.float32)
         self._used = False
@@ -172,18 +191,8 @@ class BandCoder:
             self._values[0] = 0
         self._used = True
         self._start_from(means)
-        self.traced = _code_bands(
-            stream.coder,
-            stream.data,
-            coefficients.reshape(-1),
-            scale,
-            self.tables,
-            self._taps,
-            self._model,
-            self._known,
-            self._batch,
-            self.trace,
-        )
+        parts = self._tables, self._taps, self._model, self._known, self._batch
+        code_bands(Coding(stream.coder, stream.data, coefficients.reshape(-1), scale, *parts))
         return self._as_coefficients()
 
     def _start_from(self, means: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from mri.codec.prediction.time import advance
 from mri.codec.prediction.wavefront import GROUP_TAPS, Volume, code_volume
 
 _NOISE_MEMORY = 16  # volumes
-_NO_TRACE = np.zeros((0, 0), np.float32)
 
 
 def write_predicted(stream: Stream, values: np.ndarray) -> bytes:
@@ -24,7 +24,7 @@ def write_predicted(stream: Stream, values: np.ndarray) -> bytes:
     model, rows = choose_model(values)
     model.write(stream)
     symbols = RansStream.writer(rows.size)
-    code_rows(symbols, model, rows)
+    _code_rows(symbols, model, rows)
     return symbols.finish()
 
 
@@ -32,7 +32,7 @@ def read_predicted(stream: Stream, code: bytes, shape: tuple[int, ...]) -> np.nd
     model = Model.read(stream, shape)
     fold, order = model.fold, ORDERS[model.order]
     rows = np.full((model.volumes, fold.rows * fold.width), model.span.background, np.int32)
-    code_rows(RansStream.reader(code), model, rows)
+    _code_rows(RansStream.reader(code), model, rows)
     turned = rows[:, : math.prod(shape) // model.volumes].reshape([shape[axis] for axis in order])
     return turned.transpose(np.argsort(order))
 
@@ -43,7 +43,13 @@ def traits(model: Model, t: int) -> list[int]:
     return [ONE, ONE * (t > 0), ONE // t if t else 0, ONE * gap // (gap + 8)]
 
 
-def code_rows(symbols: RansStream, model: Model, rows: np.ndarray) -> None:
+def _code_rows(symbols: RansStream, model: Model, rows: np.ndarray) -> None:
+    for volume, linear, net in volumes(model, rows):
+        code_volume(symbols.tables, symbols.words, volume, model.fold, model.span, linear, net)
+
+
+def volumes(model: Model, rows: np.ndarray) -> Iterator[tuple[Volume, Linear, Network]]:
+    """Each must be coded before the next is drawn, since they share their planes."""
     fold = model.fold
     planes = aligned_zeros(PLANES * fold.area)
     change, prior = (planes.reshape(PLANES, -1)[plane] for plane in (CHANGE, PRIOR))
@@ -55,7 +61,5 @@ def code_rows(symbols: RansStream, model: Model, rows: np.ndarray) -> None:
         if t:
             advance(change, gains[t - 1], mixtures, factor[t], prior)
         rate = 1 / min(max(t, 1), _NOISE_MEMORY) if len(rows) > 1 else 0.0
-        volume = Volume(values, planes, offsets, rate, _NO_TRACE, 1)
         linear = linears[bisect.bisect(FIRST_VOLUMES, t) - 1]
-        net = Network.of(fold, traits(model, t))
-        code_volume(symbols.tables, symbols.words, volume, fold, model.span, linear, net)
+        yield Volume(values, planes, offsets, rate), linear, Network.of(fold, traits(model, t))

@@ -1,7 +1,7 @@
 """A small network that corrects the linear prediction, and says how sure it is.
 
 Its inputs are in units of the errors nearby, so one set of weights serves scans of any contrast
-and depth. `eval/mri/fit_lossless.py` made them, and they are part of the format.
+and depth. `eval/mri/training/lossless.py` made them, and they are part of the format.
 """
 
 import itertools

@@ -22,7 +22,6 @@ from mri.codec.prediction.planes import CHANGE, ERROR, LIMIT, LIVE, NOISE, PRIOR
 
 # Whether these are live in any lane gives the context of the flag for a group of background alone.
 GROUP_TAPS = np.array([(LIVE, 0, 0, 1), (LIVE, 1, 0, 0), (LIVE, 0, 0, 0)])
-TRACED = 4 + network.INPUTS // 2  # vectors
 
 
 class Range(NamedTuple):
@@ -38,10 +37,6 @@ class Volume(NamedTuple):
     planes: np.ndarray
     group_offsets: np.ndarray
     noise_rate: float  # the share of this volume's errors in NOISE
-    # To fit the network, this is given rows, for every so many groups: the network's unit, the
-    # linear prediction's error, whether the voxel is live, whether it exists, and the inputs.
-    trace: np.ndarray
-    trace_every: int
 
 
 @inlined
@@ -50,35 +45,33 @@ def _clip(values: Lanes, most: int) -> Lanes:
 
 
 @inlined
-def _forecast(
-    tables: rans.Tables,
+def look(
     planes: np.ndarray,
     at: int,
     prior: Lanes,
     span: Range,
     model: linear.Linear,
     net: network.Network,
-) -> tuple[Lanes, Lanes]:
-    """Tell `tables` what to expect. Returns the linear prediction, and the network's unit."""
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Fill in the network's inputs. Returns the linear prediction of the change and of the value,
+    and the inputs' unit."""
     change, activity, bright = linear.predict(model, planes, at)
     change = smaller(larger(change, -LIMIT), LIMIT)
     guess = change + prior + span.origin
     unit = network.gather(net, planes, at, change, activity, bright, guess - span.background)
+    return change, guess, unit
+
+
+@inlined
+def _forecast(
+    tables: rans.Tables, guess: Lanes, unit: Lanes, span: Range, net: network.Network
+) -> None:
+    """Tell `tables` what to expect."""
     shift, width, odds = network.run(net)
     store(tables.quarters, 0, _clip((guess + shift * unit) * 4 + 2, 4 * span.most + 2))
     level = (octaves(unit) + width) * 4 + rans.UNIT_LEVEL
     store(tables.levels, 0, _clip(level, rans.LEVELS - 1))
     store(tables.odds, 0, _clip(odds * 3 + rans.EVEN_ODDS, rans.ODDS - 1))
-    return change, unit
-
-
-@inlined
-def _record(row: np.ndarray, net: network.Network, unit: Lanes, error: Lanes, live: Lanes) -> None:
-    store(row, 0, unit)
-    store(row, LANES, error)
-    store(row, 2 * LANES, live)
-    for start in range(0, len(net.inputs), LANES):
-        store(row, 4 * LANES + start, load(net.inputs, start))
 
 
 @outer
@@ -92,7 +85,7 @@ def code_volume(
     net: network.Network,
 ) -> None:
     values, planes, area, reading = volume.values, volume.planes, fold.area, tables.cursor[0]
-    stride, busy = fold.width - fold.skew, 0
+    stride = fold.width - fold.skew
     for step in range(fold.steps):
         top = step // fold.skew + 1
         for row in range(top - fold.lanes, top, LANES):
@@ -110,9 +103,10 @@ def code_volume(
                 tables.values[np.uint64(i)] = value = values[np.uint64(place + i * stride)]
                 differences |= value ^ span.background
             is_blank = rans.code_flag(tables, words, as_int(differences == 0), context)
-            prior, change, unit = load(planes, PRIOR * area + at), spread(0), spread(0)
+            prior, change = load(planes, PRIOR * area + at), spread(0)
             if not is_blank:
-                change, unit = _forecast(tables, planes, at, prior, span, model, net)
+                change, guess, unit = look(planes, at, prior, span, model, net)
+                _forecast(tables, guess, unit, span, net)
                 rans.code_group(tables, words, (1 << last) - (1 << first), span.background)
                 for i in range(first, last if reading else first):
                     values[np.uint64(place + i * stride)] = tables.values[np.uint64(i)]
@@ -126,10 +120,3 @@ def code_volume(
             if volume.noise_rate:
                 noise = load(planes, NOISE * area + at)
                 store(planes, NOISE * area + at, noise + (abs(error) - noise) * volume.noise_rate)
-            if len(volume.trace) and not is_blank:
-                if busy % volume.trace_every == 0:
-                    traced = volume.trace[busy // volume.trace_every]
-                    _record(traced, net, unit, error, live)
-                    for i in range(first, last):
-                        traced[3 * LANES + i] = 1
-                busy += 1

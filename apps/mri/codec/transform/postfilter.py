@@ -1,8 +1,8 @@
 """Removes some of the ringing and blur that quantised tiles leave around edges.
 
 A small network reads each voxel's neighbours, in steps. Its two hidden layers are part of the
-format, and `eval/mri/fit_filter.py` made them. The encoder fits its output layer to each volume,
-and leaves the filter out where that gains little, since it is a third of the time of decoding.
+format, and `eval/mri/training/postfilter.py` made them. The encoder fits its output layer to each
+volume, and leaves the filter out where that gains little, since it is a third of decoding's time.
 """
 
 import itertools

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
+
+from _appkit.batches import stamps
 
 PACK_SUFFIX = ".tkd"
 PACK_NAME = f"dicom{PACK_SUFFIX}"
@@ -13,7 +14,6 @@ _PREAMBLE = 128  # bytes before "DICM"
 _FIRST_GROUPS = (b"\2\0", b"\x08\0", b"\0\x08")  # of a file with no preamble, in either byte order
 _UID_ROOT = b"1.2.840.10008."  # of the standard's own UIDs, one of which says what the file is
 _SNIFFED = 1024  # bytes
-_BLOCK = 1 << 20
 
 
 def is_dicom(path: Path) -> bool:
@@ -33,7 +33,7 @@ def is_pack(path: Path) -> bool:
 
 def digest(files: Iterable[Path]) -> str:
     """What `Pack.digest` is for a pack of these files, in any order."""
-    return combine({path.name: sha256(_blocks(path)) for path in files})
+    return combine({path.name: bytes.fromhex(stamps.sha256(path)) for path in files})
 
 
 def sha256(blocks: Iterable[bytes]) -> bytes:
@@ -46,8 +46,3 @@ def sha256(blocks: Iterable[bytes]) -> bytes:
 def combine(hashes: dict[str, bytes]) -> str:
     """One hash of files' names and hashes."""
     return sha256(sorted(os.fsencode(name) + b"\0" + each for name, each in hashes.items())).hex()
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(partial(file.read, _BLOCK), b"")

@@ -15,7 +15,7 @@ from mri.formats.dicom import index
 from mri.formats.dicom.blocks import decode_block
 from mri.formats.dicom.files import combine, sha256
 from mri.formats.dicom.index import Block, Member
-from mri.placeholders import check_fetched
+from mri.formats.placeholders import check_fetched
 
 _GIVEN = 1 << 20  # bytes at a time
 

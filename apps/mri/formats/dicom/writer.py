@@ -17,7 +17,7 @@ from mri.formats.dicom.files import combine
 from mri.formats.dicom.index import OTHER, PIXELS, Block, Index, Member, Piece
 from mri.formats.dicom.pixels import Pixels, in_volume_order
 from mri.formats.dicom.reader import Pack
-from mri.placeholders import check_fetched
+from mri.formats.placeholders import check_fetched
 
 BLOCK_BYTES = {OTHER: 8 << 20, PIXELS: 16 << 20}  # what bounds memory, and the reach of damage
 _PIECE_BYTES = 16 << 10  # of other bytes, in which repeats are looked for

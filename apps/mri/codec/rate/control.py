@@ -26,7 +26,7 @@ _FEWEST_BASED = 24  # volumes; at fine steps a base gains nothing, and costs as 
 KEPT_BYTES = 96 << 20  # of trials' parts; the rest are coded again when they are wanted
 
 
-class Tiler:
+class RateControl:
     """`lossy` lacks only its tiles. They are chosen for steps of about `step`, and so is a
     background if `lossy` has none and is not `plain`."""
 

@@ -1,6 +1,6 @@
-"""Fit the MRI codec's two small networks to some scans. Needs the `torch` extra.
+"""Fit the two networks that code tile coefficients to some scans. Needs the `torch` extra.
 
-    python -m eval.mri.fit SCAN... --out weights.npz
+    python -m eval.mri.training.bands SCAN... --out weights.npz
 
 The result takes the place of apps/mri/codec/bands/weights.npz, which is part of the archive format:
 other weights make another format. Each round codes random pieces of the scans with the weights so
@@ -9,18 +9,21 @@ far, records what the networks saw, and trains on that.
 
 import argparse
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numba
 import numpy as np
 import torch
 from torch.nn import Linear, functional
 
 from eval.mri.peers import stored_voxels
 from mri.codec.arrays.source import Source, survey
-from mri.codec.bands import forecast, pyramid, trellised
+from mri.codec.bands import forecast, trellised
+from mri.codec.bands.contexts import BATCH as CODED
 from mri.codec.bands.contexts import INPUTS, TRAITS
 from mri.codec.bands.forecast import HIDDEN, ROW_GROUPS, ROW_LEANING, ROW_MEAN, ROW_STENCILS, ROWS
 from mri.codec.bands.stencils import GATES, GROUP_OF, STENCILS, stencil_number
@@ -36,6 +39,7 @@ from mri.codec.transform.lapped import tile_basis
 STEPS = (600, 1200, 1800, 4000)  # of Adam, in each round
 BATCH = 2048
 ROWS_PER_PIECE = 12_000
+EVERY = 8  # one coefficient in so many is recorded
 PIECE_VOXELS = 1 << 20
 PIECE_VOLUMES = 24
 DECIBELS = (36, 40, 40, 45, 50)  # of the pieces of each scan in a round
@@ -78,7 +82,7 @@ class Networks(torch.nn.Module):
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         """Nats per coefficient."""
         inputs, traits = rows[:, :INPUTS] * INPUT_SCALE, rows[:, -TRAITS:]
-        is_strong, wanted = rows[:, ROWS + 1, None] % 2 == 0, rows[:, ROWS + 2]
+        is_strong, wanted = rows[:, ROWS, None], rows[:, ROWS + 1]
         weights = self.weigher_output(self.weigher_hidden(torch.cat([inputs, traits], 1)).relu())
         totals = (weights * rows[:, ROW_STENCILS:ROW_GROUPS] * is_strong) @ self.groups
         leanings = rows[:, ROW_LEANING:ROW_MEAN] * self.gates
@@ -129,24 +133,42 @@ def pieces(path: Path, rng: np.random.Generator) -> Iterator[tuple[Lossy, np.nda
         yield Lossy(found.scale, bases=tiles, style=TRELLIS), values.copy(), step
 
 
+@cache
+def from_python(kernel: Any) -> Callable[..., Any]:
+    """A kernel that was compiled for other kernels alone."""
+    return numba.njit(lambda *arguments: kernel(*arguments))
+
+
 def record(paths: list[Path], weights: Weights, rng: np.random.Generator) -> torch.Tensor:
-    """Rows of the forecaster's work array, then band, pass and coefficient, then the traits."""
+    """Rows of the forecaster's work array, whether it predicted, the coefficient and the traits.
+
+    The codec's own loop over the bands runs in Python, so that each batch can be looked at.
+    """
     seen: list[np.ndarray] = []
+    code = from_python(trellised.code_cells)
 
-    class Recorder(trellised.BandCoder):
-        trace = np.zeros((PIECE_VOXELS // 2, ROWS + 3), np.float32)
-
-        def code(self, *arguments: Any) -> np.ndarray:
-            result, rows = super().code(*arguments), self.trace[: self.traced]
-            band, part = rows[:, ROWS : ROWS + 2].astype(int).T
-            seen.append(np.hstack([rows, self.tables.traits[band, part // 2]]))
-            return result
+    def code_cells(
+        coding: trellised.Coding, band: int, colour: int, strong: bool, cells: Any, state: int
+    ) -> int:
+        state, tables = code(coding, band, colour, strong, cells, state), coding.tables
+        rows = coding.model.work.reshape(ROWS, CODED).T[: len(cells) : EVERY]
+        places = tables.band_places[band] + tables.places[cells[::EVERY]]
+        wanted = coding.coefficients[places] * coding.scale
+        traits = np.tile(tables.traits[band, colour], (len(rows), 1))
+        seen.append(np.column_stack([rows, np.full(len(rows), strong), wanted, traits]))
+        return state
 
     kept, fitter = [], Fitter("cpu")
     singles = {name: value.astype(np.float32) for name, value in weights.items()}
     with (
-        mock.patch.object(pyramid, "BandCoder", Recorder),
-        mock.patch.object(forecast, "load_weights", lambda: singles),
+        mock.patch.multiple(
+            trellised,
+            code_bands=trellised.code_bands.py_func,
+            open_band=from_python(trellised.open_band),
+            code_cells=code_cells,
+            close_band=from_python(trellised.close_band),
+        ),
+        mock.patch.object(forecast, "load_layers", lambda *_: singles),
     ):
         for path in paths:
             for lossy, values, step in pieces(path, rng):

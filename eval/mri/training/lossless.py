@@ -1,6 +1,6 @@
 """Fit the lossless coder's network to some scans. Needs the `torch` extra.
 
-    python -m eval.mri.fit_lossless SCAN... --out weights.npz
+    python -m eval.mri.training.lossless SCAN... --out weights.npz
 
 The result takes the place of apps/mri/codec/prediction/weights.npz, which is part of the archive
 format: other weights make another format. The network's inputs do not depend on its weights, so
@@ -11,24 +11,25 @@ import argparse
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
+import numba
 import numpy as np
 import torch
 from scipy import ndimage
 from torch.nn import functional
 
 from eval.mri.peers import stored_voxels
-from mri.codec.arrays.lanes import LANES, octaves
+from mri.codec.arrays.lanes import LANES, load, octaves, store
 from mri.codec.arrays.layers import WEIGHT_ONE
 from mri.codec.arrays.source import Source
 from mri.codec.entropy.rans import EVEN_ODDS, RansStream, student
 from mri.codec.parts.keys import to_keys
 from mri.codec.parts.lossless import split_keys
 from mri.codec.prediction import coder, wavefront
+from mri.codec.prediction.linear import Linear
 from mri.codec.prediction.model import choose_model
-from mri.codec.prediction.network import HIDDEN, INPUTS, ONE, TRAITS
+from mri.codec.prediction.network import HIDDEN, INPUTS, ONE, TRAITS, Network
+from mri.codec.prediction.planes import ERROR, LIVE, PLANES, PRIOR, Fold
 
 CHANGES = ("none",) * 4 + ("coarse", "wide", "masked", "padded", "centred", "float", "smooth")
 RARE_CHANGES = ("noise", "significant", "clipped", "sparse")  # each scan gets one
@@ -86,25 +87,58 @@ def pieces(path: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield split_keys(to_keys(np.ascontiguousarray(piece)), piece.dtype.kind).tops
 
 
+@numba.njit
+def look_again(
+    before: np.ndarray,
+    after: np.ndarray,
+    starts: np.ndarray,
+    span: wavefront.Range,
+    linear: Linear,
+    net: Network,
+) -> np.ndarray:
+    """The network's inputs, in pairs, and their unit, at the groups that begin at `starts`.
+
+    Cells are coded in order, so a group saw the planes as they are `after` the volume up to its
+    start, and from there on as they were `before`, which is overwritten.
+    """
+    seen, done = np.zeros((len(starts), len(net.inputs) + LANES), np.float32), 0
+    for row, at in zip(seen, starts):  # noqa: B905
+        before[:, done:at], done = after[:, done:at], at
+        prior = load(before[PRIOR], at)
+        unit = wavefront.look(before.reshape(-1), at, prior, span, linear, net)[2]
+        row[:-LANES] = net.inputs
+        store(row, len(net.inputs), unit)
+    return seen
+
+
+def groups_of(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    """The first cell of each group, in order, and for each cell whether it holds a voxel."""
+    row, x = np.ogrid[: fold.rows, : fold.width]
+    step = x + fold.skew * row
+    cells, holds = fold.margin + fold.lanes * step + row, np.zeros(fold.area, bool)
+    holds[cells] = True
+    return np.unique(cells - (row - step // fold.skew - 1) % LANES), holds
+
+
 def record(tops: np.ndarray) -> np.ndarray:
     """For a sample of voxels: traits, inputs, unit, the linear error, and whether it is live."""
     model, rows = choose_model(tops)
-    seen: list[np.ndarray] = []
+    fold, symbols, seen = model.fold, RansStream.writer(rows.size), []
     busy = max(int(np.sum(rows != model.span.background)), rows.size // 2)
     every = busy // (LANES * GROUPS_PER_PIECE) + 1 | 1
-
-    def traced(tables: Any, words: Any, volume: wavefront.Volume, *rest: Any) -> None:
-        groups = model.fold.area // LANES // every + 1
-        trace = np.zeros((groups, wavefront.TRACED * LANES), np.float32)
-        wavefront.code_volume(tables, words, volume._replace(trace=trace, trace_every=every), *rest)
-        found = trace.reshape(groups, -1, LANES).transpose(0, 2, 1).reshape(-1, wavefront.TRACED)
-        found = found[found[:, 3] > 0]
-        inputs = found[:, 4:].copy().view(np.int16)
-        traits = np.tile(np.array(coder.traits(model, len(seen)), np.float32), (len(found), 1))
-        seen.append(np.hstack([traits / ONE, inputs / np.float32(ONE), found[:, :3]]))
-
-    with mock.patch.object(coder, "code_volume", traced):
-        coder.code_rows(RansStream.writer(rows.size), model, rows)
+    starts, holds = groups_of(fold)
+    groups = starts[:, None] + np.arange(LANES)
+    for t, (volume, linear, net) in enumerate(coder.volumes(model, rows)):
+        planes = volume.planes.reshape(PLANES, -1)
+        before = planes.copy()
+        wavefront.code_volume(symbols.tables, symbols.words, volume, fold, model.span, linear, net)
+        cells = groups[planes[LIVE, groups].any(1)][::every]
+        found = look_again(before, planes, cells[:, 0].copy(), model.span, linear, net)
+        found = found.reshape(-1, INPUTS // 2 + 1, LANES).transpose(0, 2, 1)[holds[cells]]
+        inputs, cells = found[:, :-1].copy().view(np.int16), cells[holds[cells]]
+        traits = np.tile(coder.traits(model, t), (len(cells), 1))
+        outcomes = found[:, -1], planes[ERROR, cells], planes[LIVE, cells]
+        seen.append(np.column_stack([traits / ONE, inputs / ONE, *outcomes]).astype(np.float32))
     return np.concatenate(seen)
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mri.filenames import DATASET_DESCRIPTION, MARKER_SUFFIX
+from mri.formats.filenames import DATASET_DESCRIPTION, MARKER_SUFFIX
 
 BIDS_IGNORE = ".bidsignore"
 _PATTERN = f"*{MARKER_SUFFIX}"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mri.filenames import existing_scan_files, marker_path
+from mri.formats.filenames import existing_scan_files, marker_path
 
 _FIELDS = ("lossy", "note", "file", "archive", "voxels_crc32")
 _ERROR_FIELDS = ("mode", "psnr", "rms_error", "max_error", "noise", "error_to_noise")

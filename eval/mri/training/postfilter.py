@@ -1,6 +1,6 @@
 """Fit the hidden layers of the lossy coder's post-filter to some scans. Needs the `torch` extra.
 
-    python -m eval.mri.fit_filter SCAN... --out weights.npz
+    python -m eval.mri.training.postfilter SCAN... --out weights.npz
 
 The result takes the place of apps/mri/codec/transform/weights.npz, which is part of the archive
 format: other weights make another format. Each scan gets an output layer of its own, as each
@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from eval.mri.fit import pieces
-from eval.mri.fit_lossless import as_integers
+from eval.mri.training.bands import pieces
+from eval.mri.training.lossless import as_integers
 from mri.codec.entropy.stream import Stream
 from mri.codec.parts.tiled import Tiles
 from mri.codec.transform.postfilter import REACH, TAPS, UNITS

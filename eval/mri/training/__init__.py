@@ -1,0 +1,1 @@
+"""Fitting the three networks of the MRI codec."""
