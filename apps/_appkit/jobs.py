@@ -18,8 +18,8 @@ class Job:
     """`work(source, target)` returns an Outcome or raises.
 
     In a batch, it is given a target in an empty staging folder. All that it writes there, or beside
-    it, is the job's output. It and the other functions must pickle: a module's function, or a
-    `functools.partial` of one, whose own paths are absolute.
+    it, is the job's output, and need not be flushed. It and the other functions must pickle: a
+    module's function, or a `functools.partial` of one, whose own paths are absolute.
     """
 
     source: Path

@@ -48,6 +48,12 @@ def _partial_prefix(path: Path) -> str:
     return f"{PARTIAL_PREFIX}{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}-"
 
 
+def flush(path: Path) -> None:
+    """Wait until a file is on the disk."""
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
 @contextmanager
 def atomic_output(path: Path, *, like: Path | Iterable[Path] | None = None) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` on success, and is removed on failure.
@@ -62,8 +68,7 @@ def atomic_output(path: Path, *, like: Path | Iterable[Path] | None = None) -> I
             partial.touch(access.file_mode)
             access.restrict(partial)
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        flush(partial)
         partial.replace(path)
     except OSError as error:
         if error.strerror and error.filename in (None, partial, str(partial)):

@@ -3,8 +3,10 @@
 import operator
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
+from _appkit.blas import one_blas_thread
 from _appkit.errors import EXPECTED, InputError
 from _appkit.outputs import atomic_output, check_output
 from _appkit.progress import progress_bar
@@ -71,7 +73,8 @@ def compress(
     scan = read_scan(source, scratch=next(p for p in target.absolute().parents if p.exists()))
     protect_exact(target, scan)
     choice = choose(scan, settings)
-    with atomic_output(target, like=path) as partial:
+    threads = nullcontext() if choice.ranks else one_blas_thread()  # those have large products
+    with threads, atomic_output(target, like=path) as partial:
         _write(scan, choice, settings, partial, opened, progress)
     archive = Archive(target)
     decoder = open_decoder(archive)

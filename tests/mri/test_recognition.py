@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bidsschematools.schema import load_schema
 
 from eval.mri.recognition import judge, maps_of_series, maps_of_volume
 from mri.formats.marker import is_marked
@@ -170,6 +171,20 @@ def test_names_that_object(name):
 )
 def test_names_that_do_not(name):
     assert not read_name(Path(f"{name}.nii.gz")).objection
+
+
+def test_suffixes_agree_with_the_bids_schema():
+    """The schema has no class of magnitude images, so the list that decides is our own."""
+    rules = load_schema().rules.files.raw
+
+    def passing(*groups):
+        suffixes = {suffix for group in groups for suffix in group.suffixes}
+        return {each for each in suffixes if read_name(Path(f"sub-01_{each}.nii")).is_bids}
+
+    maps = rules.anat.parametric, rules.dwi.ScannerDerivatives, rules.fmap.fieldmaps
+    assert not passing(*maps, rules.func.phase, rules.anat.defacemask)
+    for group in (rules.anat.nonparametric, rules.func.func, rules.dwi.dwi, rules.perf.asl):
+        assert set(group.suffixes) - passing(group) <= {"PD", "T2star"}  # deprecated, as ambiguous
 
 
 GROUPS = "AD CON con MD MCI CT PET RD Lesion phase2 Hatfield Segal MAP ATLAS beta dose V1 R1"

@@ -1,5 +1,7 @@
 """One job of a batch, up to where its outputs are ready to take their places. Runs in a worker."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -16,8 +18,10 @@ from _appkit.batches.stamps import (
 )
 from _appkit.errors import EXPECTED, InputError, describe
 from _appkit.jobs import Job, Outcome
-from _appkit.outputs import check_output
+from _appkit.outputs import check_output, flush
 from _appkit.tree import relative
+
+_FLUSHING_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,26 @@ def attempt(job: Job, root: Path | None, old: Record | None, overwrite: bool) ->
         return Result("done", job.work(job.source, job.target))
     except Exception as error:
         return failure(job.source, error)
+
+
+def flushed(results: list[Result]) -> list[Result]:
+    """Once their staged files are on the disk, which takes many at once far faster than in turn."""
+    with ThreadPoolExecutor(_FLUSHING_THREADS) as pool:
+        waits = [
+            pool.map(flush, result.staged.stage.files().values() if result.staged else ())
+            for result in results
+        ]
+        return list(map(_after, waits, results))
+
+
+def _after(wait: Iterator[None], result: Result) -> Result:
+    try:
+        list(wait)
+    except OSError as error:
+        assert result.staged
+        stage = result.staged.stage
+        return failure(Path(stage.rename_in(str(stage.path))), error, stage)
+    return result
 
 
 def failure(source: Path, error: Exception, stage: Stage | None = None) -> Result:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from _appkit.batches import workers
-from _appkit.batches.attempts import Result, attempt, failure
+from _appkit.batches.attempts import Result, attempt, failure, flushed
 from _appkit.batches.clashes import find_clashes
 from _appkit.errors import InputError
 from _appkit.jobs import Job, show
@@ -105,7 +105,7 @@ def _group(jobs: Sequence[Job]) -> list[list[Job]]:
 
 
 def _in_order(tasks: Sequence[workers.Task]) -> list[Result]:
-    return [task() for task in tasks]
+    return flushed([task() for task in tasks])
 
 
 def _absolute(job: Job) -> Job:

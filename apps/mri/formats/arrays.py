@@ -8,11 +8,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from _appkit.blas import one_blas_thread
 from mri import codec
 
 _NUMBER = struct.Struct("<I")  # first the description's length, and last a checksum
 
 
+@one_blas_thread()
 def encode_array(array: np.ndarray, goal: codec.Goal, *, reverse: bool) -> bytes:
     """The codec takes the axes as x, y, z and time, or with `reverse` from last to first."""
     if array.dtype.hasobject or not array.dtype.itemsize:

@@ -130,14 +130,18 @@ def _unpack(source: Path, target: Path, *, held: Held) -> Outcome:
         if not held.record or held.record.fields.get("digest") != packed.digest:
             raise
         faults.append(describe(error))
+    target.mkdir(exist_ok=True)
     for member in packed.members:
+        path = target / member.name
         try:
-            with atomic_output(target / member.name) as partial_file:
-                with partial_file.open("wb") as file:
-                    file.writelines(packed.read(member))
-                partial_file.chmod(member.mode & 0o777 | 0o600)
-                storing.set_time(partial_file, member.mtime_ns)
-        except InputError:
+            with path.open("wb") as file:
+                file.writelines(packed.read(member))
+            path.chmod(member.mode & 0o777 | 0o600)
+            storing.set_time(path, member.mtime_ns)
+        except Exception as error:  # the stage is kept after a failure, so all in it must be whole
+            path.unlink(missing_ok=True)
+            if not isinstance(error, InputError):
+                raise
             lost.append(member.name)
     if lost or faults:
         named = f"; could not restore {', '.join(lost)}" if lost else ""

@@ -121,14 +121,12 @@ def is_brief(path: Path) -> bool:
 
 
 def copy(source: Path, target: Path, *, mtime_ns: int | None = None) -> Outcome:
-    """A link's content is copied, since its target may not be where the copy goes."""
+    """Into a stage. A link's content is copied, since it may lead nowhere from there."""
     check_fetched(source)
     status = source.stat()
-    with atomic_output(target) as partial:
-        shutil.copyfile(source, partial)
-        # git-annex makes its files read-only, and `atomic_output` reopens this one to sync it.
-        partial.chmod(status.st_mode & 0o777 | 0o200)
-        set_time(partial, status.st_mtime_ns if mtime_ns is None else mtime_ns)
+    shutil.copyfile(source, target)
+    target.chmod(status.st_mode & 0o777 | 0o200)  # git-annex's are read-only, and a flush writes
+    set_time(target, status.st_mtime_ns if mtime_ns is None else mtime_ns)
     return Outcome("", {"output": str(target), **describe_copy(target)})
 
 

@@ -1,5 +1,6 @@
 """What somebody who is about to delete the original is told."""
 
+import errno
 import shutil
 from pathlib import Path
 
@@ -111,3 +112,15 @@ def test_a_study_with_a_manifest_and_copies_of_dicom_is_not_wrapped_in_another()
     write_dicom("archived/series/1.dcm", 1)
     run(cli.compress, "archived")
     assert "already" in invoke(cli.compress, "archived", "-o", "new", exit_code=1).stderr
+
+
+def test_a_copy_that_does_not_reach_the_disk_is_not_listed(monkeypatch):
+    def full(path):
+        if path.suffix == ".json":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("_appkit.batches.attempts.flush", full)
+    error = invoke(cli.compress, "study", "-o", "archived", exit_code=1).stderr
+    assert "archived/dataset_description.json: No space left" in error
+    assert "dataset_description" not in Path("archived/SHA256SUMS").read_text()
+    assert not Path("archived/dataset_description.json").exists()

@@ -27,7 +27,7 @@ _WANTED: list[int] = [
         *("BitsAllocated", "PixelRepresentation"),
     )
 ]
-_LAST_WANTED = max(_WANTED)  # what follows can be megabytes of sequences, one for each frame
+_LAST_WANTED = int(max(_WANTED))  # what follows can be megabytes of sequences, for each frame
 _PIXEL_GROUP = 0x7FE0
 _ELEMENTS = {0x10: (b"OW", b"OB", b"UN"), 0x08: (b"OF",), 0x09: (b"OD",)}  # integers, then floats
 
@@ -71,7 +71,7 @@ def find_pixels(path: Path) -> Pixels | None:
         start = io.BytesIO(file.read(_SEARCHED))
         try:
             header = read_partial(
-                start, lambda tag, *_: tag > _LAST_WANTED, force=True, specific_tags=_WANTED
+                start, lambda tag, *_: int(tag) > _LAST_WANTED, force=True, specific_tags=_WANTED
             )
             return _locate(file, header)
         except Exception:  # pydicom raises many kinds on a malformed file
