@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mri
+from _appkit.access import Access
 from _appkit.batches.rule import REMEDY
 from _appkit.batches.stamps import sha256
 from _appkit.errors import InputError
@@ -67,6 +68,7 @@ def _adopt(scan: Path, target: Path, coder: Coder) -> dict[str, object]:
             storing.compress(scan, again := Path(folder, target.name), **vars(coder))
             if sha256(again) != sha256(target):
                 raise InputError(f"{target} was made with other settings; {REMEDY}")
+    Access.of(existing_scan_files(scan)).restrict(target)  # it may have been made private since
     return outcome.fields | {"input": str(scan)}
 
 

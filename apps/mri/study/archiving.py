@@ -77,7 +77,7 @@ def archive(
         jobs = plan(contents, mirror, coder, batch.records)
         for folder in contents.folders:
             mirror_folder(absolute(mirror.place(folder)), absolute(folder))
-        if had_indexes and not mirror.in_place:
+        if had_indexes or batch.records:
             _follow_permissions(contents, jobs, mirror)
         _report_unread(batch, contents)
         if is_study:
@@ -98,9 +98,10 @@ def archive(
 def _follow_permissions(contents: Contents, jobs: Sequence[Job], mirror: Mirror) -> None:
     """A source may have been made private since it was archived."""
     made_from = {job.target: [job.source, *job.files] for job in jobs if job.target}
-    made_from |= {mirror.place(folder): [folder] for folder in contents.folders}
-    everything = [source for sources in made_from.values() for source in sources]
-    made_from |= {mirror.root / name: everything for name in INDEXES}
+    if not mirror.in_place:
+        made_from |= {mirror.place(folder): [folder] for folder in contents.folders}
+        everything = [source for sources in made_from.values() for source in sources]
+        made_from |= {mirror.root / name: everything for name in INDEXES}
     for output, sources in made_from.items():
         if output.exists():
             Access.of(sources).restrict(output)

@@ -88,6 +88,14 @@ def test_a_rerun_follows_a_source_that_was_made_private():
     assert len(kept) == 1
 
 
+@pytest.mark.parametrize("given", ["study", f"study/{SCAN}"])
+def test_so_does_a_rerun_in_place(given):
+    run(cli.compress, given)
+    Path("study", SCAN).chmod(0o600)
+    assert not named(run(cli.compress, given), "done")
+    assert not Path("study", SCAN).with_suffix(".tkr").stat().st_mode & 0o077
+
+
 def test_the_comparison_gives_its_verdict_and_names_version_control():
     Path("study/.git").mkdir()
     run(cli.compress, "study", "-o", "archived")
