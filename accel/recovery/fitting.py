@@ -42,7 +42,7 @@ class Fit(NamedTuple):
     is_exact: bool
     has_converged: bool
     may_be_stuck: bool  # entries are scarce, or the pull holds a direction at zero
-    surprise: float  # nats for each entry, up to a constant, to state the factors and the misfit
+    surprise: float  # nats for each entry, up to a constant, to state the model and its misfit
 
 
 def count_unknowns(shape: Sequence[int], sizes: Sequence[int]) -> int:
@@ -119,10 +119,17 @@ def _improved(entries: Entries, model: Model, max_steps: int, pull: float = 1) -
     model, spectra = _normalised(model)
     is_idle = any(spectra[m][-1] * entries.density < d for m, d in current.damping.items())
     may_be_stuck = is_idle or entries.count < _PLENTY * unknowns
-    noise = max(lost, exact) / entries.count / entries.density
-    sizes = (len(f) * np.log(spectra[m] + noise * len(f)).sum() for m, f in model.factors.items())
-    surprise = (np.log(noise) + sum(sizes) / entries.count) / 2
+    surprise = _surprise(entries, model, spectra, max(lost, exact))
     return Fit(model, lost, lost <= exact, has_converged, may_be_stuck, surprise)
+
+
+def _surprise(entries: Entries, model: Model, spectra: list[Array], lost: float) -> float:
+    """Each number costs the log of its size, in units of what the noise lets one know of it."""
+    noise = lost / entries.count / entries.density
+    nats = np.log1p(abs(widened(model.core)) ** 2 / noise).sum()
+    for mode, factor in model.factors.items():
+        nats += len(factor) * np.log1p(spectra[mode] / (noise * len(factor))).sum()
+    return float(np.log(noise) + nats / entries.count) / 2
 
 
 class _Round:

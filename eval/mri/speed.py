@@ -36,17 +36,17 @@ def commands(scan: Path, lossless: bool) -> dict[str, list[object]]:
     """In order, since each decodes what the one before it wrote."""
     archive, packed, restored = (scan.with_name(name) for name in ("a.tkr", "packed", "back.nii"))
     ours = [installed("mri-compress"), scan, "-o", archive, "--overwrite", "--quiet"]
-    restore = [installed("mri-decompress"), archive, "-o", restored, "--overwrite", "--quiet"]
+    restore = [installed("mri-decompress"), archive, "--overwrite", "--quiet", "-o"]
     qp = PEERS["x265"].setting(DECIBELS, 1)
     exact: dict[str, list[object]] = {
         "lossless": ours,
-        "restoring": restore,
+        "restoring": [*restore, scan.with_name("exact.nii")],
         "gzip -6": ["gzip", "-6", "--keep", "--force", scan],
     }
     lossy: dict[str, list[object]] = {
         "--lossy": [*ours, "--lossy"],
         "40 dB": [*ours, "--psnr", DECIBELS],
-        "restoring 40 dB": restore,
+        "restoring 40 dB": [*restore, restored],
         "x265 slow": [*PEER_COMMAND, "encode", "x265", scan, packed, qp],
         "SPERR": [*PEER_COMMAND, "encode", "sperr", scan, packed, DECIBELS],
         "SPERR decoding": [*PEER_COMMAND, "decode", "sperr", packed, restored],
