@@ -16,9 +16,10 @@ BURST_LATENCY = 50  # cycles from asking DDR for a burst to its first beat, or t
 SINGLE_ACCESS = 4  # cycles for each read or write outside a burst, with many in flight
 PIPELINE_DEPTH = 30  # cycles to drain a loop of float arithmetic
 ANGLE_LATENCY = 150  # cycles from three entries to a rotation
-SWEEPS = 13  # of Jacobi, as on the Gram matrices of scans
+SWEEPS = 12  # of Jacobi; 10.6 to 13.6 in C simulation, on Gram matrices of 128 from five scans
 
 _ADDRESSING = 40  # cycles to find where a block starts, which takes a division
+_COPY_DEPTH = 4  # cycles to drain a loop without arithmetic
 _RING_TOTAL = shared.ADD_DISTANCE + 2 * PIPELINE_DEPTH
 
 
@@ -48,10 +49,11 @@ def qr_cycles(sizes: Sizes, length: int, width: int) -> float:
 
 def eigen_cycles(sizes: Sizes, size: int, count: int) -> float:
     pairs = ceil(size / 2)
-    plan = pairs * shared.PLAN_INTERVAL + ANGLE_LATENCY
-    rotate = pairs * ceil(pairs / sizes.eigen_lanes) * shared.ROTATE_INTERVAL + 2 * PIPELINE_DEPTH
-    sweep = (2 * pairs - 1) * (plan + rotate)
-    return SWEEPS * sweep + size * (size * (SINGLE_ACCESS + 1) + count + 3 * BURST_LATENCY)
+    strips = ceil(pairs / sizes.eigen_lanes)
+    turns = (pairs * strips + 1) * shared.ROTATE_INTERVAL
+    step = strips + _COPY_DEPTH + turns + 2 * PIPELINE_DEPTH + ANGLE_LATENCY
+    each_row = size / sizes.lanes + 2 * size + count + 3 * BURST_LATENCY + PIPELINE_DEPTH
+    return SWEEPS * (2 * pairs - 1) * step + size * each_row
 
 
 def memory_bytes(sizes: Sizes) -> dict[str, int]:

@@ -8,7 +8,6 @@ BLOCKS_PER_SUM = 8  # blocks that the array accumulates before it is emptied
 CHUNK_BEATS = 1024  # of a squared norm, between compensated additions
 CORDIC_STAGES = 30
 MAX_SWEEPS = 40
-PLAN_INTERVAL = 4  # cycles for a pair's angle, so that its dividers and roots are shared
 ROTATE_INTERVAL = 2  # cycles to rotate a strip of two rows
 
 
@@ -70,7 +69,7 @@ SIZES = {
         lanes=16,
         burst_beats=4,
         join_interval=2,
-        eigen_lanes=32,
+        eigen_lanes=64,
         max_rank=512,
         max_qr_length=65536,
     ),

@@ -47,7 +47,7 @@ def _estimates(board: str) -> dict[str, str]:
     return {
         "Arrays on chip, KiB": f"{sum(model.memory_bytes(sizes).values()) >> 10:,}",
         **{f"{name}, Mcycles": f"{count / 1e6:.2f}" for name, count in cycles.items()},
-        "The paper's case, ms": f"{(products + eigen) / BOARDS[board].clock_mhz / 1e3:.0f}",
+        "The paper's case, ms": f"{(products + eigen) / BOARDS[board].clock_mhz / 1e3:.1f}",
     }
 
 

@@ -223,6 +223,7 @@ def test_the_other_boards(board):
         for mode in range(3):
             check_products((3, size, sizes.tile + 1), mode, size, board)
     check_qr(integers(sizes.max_qr_length, 2) @ integers(2, 4), board)
-    check_eigen(normal(37, 37), 37, board)
+    for size in (37, 2 * sizes.eigen_lanes + 5):  # the second spans two words of a row
+        check_eigen(normal(size, size), size, board)
     check_eigen(np.kron(np.eye(sizes.max_rank // 4), normal(4, 4)), sizes.max_rank, board)
     assert run("squared_norm", np.ones((sizes.lanes + 1, 1)), board=board) == sizes.lanes + 1
