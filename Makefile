@@ -15,7 +15,7 @@ PYAV_TESTS = $(addprefix tests/bgsub/,outputs test_damaged_files.py test_live.py
 WITHOUT_PLUMBING = $(addprefix --ignore=tests/,appkit mri/study bgsub/test_batches.py \
 	bgsub/test_damaged_files.py bgsub/test_live.py bgsub/test_recordings.py bgsub/test_reruns.py)
 
-.PHONY: demo test lint test-numpy2 test-numpy1 test-pyav19 test-torch test-browser
+.PHONY: demo test lint test-numpy2 test-numpy1 test-pynq30 test-pyav19 test-torch test-browser
 
 demo: .venv/.base
 	.venv/bin/python data/make_clip.py demo/clip
@@ -26,7 +26,7 @@ demo: .venv/.base
 	.venv/bin/mri-inspect demo/scan.tkr --against demo/scan.nii.gz
 	@echo "Open the review page in a browser: $(CURDIR)/demo/masks/index.html"
 
-test: lint test-numpy2 test-numpy1
+test: lint test-numpy2 test-numpy1 test-pynq30
 
 lint: .venv/.test
 	.venv/bin/ruff check .
@@ -39,6 +39,11 @@ test-numpy2: .venv/.test
 test-numpy1: .venv-numpy1/.test
 	$(call PYTEST,.venv-numpy1) $(WITHOUT_PLUMBING) \
 		-m "not torch and not cluster and not install and not browser"
+
+# The driver on the pynq that Kria-PYNQ installs, which the path puts before the environment's own.
+test-pynq30: .venv-numpy1/pynq30/.test
+	PYTHONPATH=.venv-numpy1/pynq30 .venv-numpy1/bin/pytest -q \
+		tests/accel/fpga/test_attached.py tests/accel/fpga/test_driver.py
 
 test-pyav19: .venv-pyav19/.test
 	$(call PYTEST,.venv-pyav19) $(PYAV_TESTS) -m "not browser"
@@ -72,6 +77,10 @@ test-browser: .venv/.browser
 	@test -n "$(FPGA_PYTHON)" || { echo "pynq needs Python 3.10 to 3.12; set FPGA_PYTHON"; exit 1; }
 	$(FPGA_PYTHON) -m venv .venv-numpy1
 	.venv-numpy1/bin/pip install -q -c constraints-numpy1.txt -e ".[rtl,test]"
+	touch $@
+
+.venv-numpy1/pynq30/.test: .venv-numpy1/.test
+	.venv-numpy1/bin/pip install -q --no-deps --upgrade --target $(@D) pynq==3.0.1
 	touch $@
 
 .venv-pyav19/.test: pyproject.toml constraints.txt
