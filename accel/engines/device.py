@@ -26,7 +26,7 @@ class Device(ABC):
     def engine(self, dtype: type[np.inexact]) -> AbstractContextManager[Engine]:
         """An engine for one decomposition, in `dtype` or the nearest that the device has.
 
-        Leaving the context frees all that the engine holds on the device.
+        Leaving the context gives up all that the engine holds on the device.
         """
 
     def network(self, model: bytes, limit: float) -> Network | None:

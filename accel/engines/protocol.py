@@ -87,20 +87,9 @@ class Sampler(Protocol):
         """The chosen fibres as weighted rows. `tensor` may be an array not yet uploaded."""
 
 
-class Recorder(Protocol):
-    """The operations that need no host. Only those that a plan's results depend on will run."""
-
-    def mode_product(self, tensor: Tensor, factor: Tensor, mode: int) -> Tensor: ...
-
-    def contract(self, left: Tensor, right: Tensor, mode: int) -> Tensor: ...
-
-    def squared_norm(self, tensor: Tensor) -> Tensor: ...
-
-    def orthonormalise(self, matrix: Tensor, *, roughly: bool = False) -> Tensor:
-        """Of a power step's image. `roughly` is enough to start another step from."""
-
-
-Plan = Callable[..., list[Tensor]]  # takes a Recorder, a list of tensors, and any settings
+# Takes an engine, a list of tensors, and any settings. It downloads nothing and solves no
+# eigenproblem, and only the operations that its results depend on will run.
+Plan = Callable[..., list[Tensor]]
 
 
 class Rounded(NamedTuple):

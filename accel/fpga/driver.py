@@ -18,6 +18,7 @@ PATIENCE = 2.0  # seconds
 SLOWEST_RATE = 2e7  # multiply-adds a second
 BUSY_WAIT = 0.05  # seconds of polling without a pause
 PAUSE = 1e-4  # seconds between later polls
+_KEPT_SHARE = 1 / 8  # of contiguous memory, which other processes use too
 
 REPLACED = "another bitstream has replaced the core; open the device again"
 _FAILURES: dict[int, str] = {
@@ -56,6 +57,8 @@ class Driver:
         self.capacity = capacity  # bytes of contiguous memory
         self.cycles = 0  # of all lists, by the core's counter
         self.starts = 0  # lists that were run
+        self.held = 0  # bytes in buffers, in use or spare
+        self._spare: dict[int, list[pynq.buffer.PynqBuffer]] = {}  # by size
         self._slowdown = slowdown
         try:
             self._overlay = pynq.Overlay(str(bitstream), device=device, download=False)
@@ -80,20 +83,39 @@ class Driver:
         return self._core.get(name)
 
     def allocate(self, size: int) -> pynq.buffer.PynqBuffer:
-        """A buffer of at least `size` bytes, which the caller must free."""
+        """A buffer of at least `size` bytes and any contents, which the caller must `release`."""
         padded = max(-(-size // ALIGNMENT), 1) * ALIGNMENT
+        if spare := self._spare.get(padded):
+            return spare.pop()
+        if self.held + padded > _KEPT_SHARE * self.capacity:
+            self.free_spare()
         try:
-            return pynq.allocate((padded,), np.uint8, target=self.device, cacheable=True)
+            buffer = pynq.allocate((padded,), np.uint8, target=self.device, cacheable=True)
         except RuntimeError as error:
             raise DeviceError(
                 f"the FPGA has no {padded / 2**20:.1f} MiB left in one piece, of its "
                 f"{self.capacity / 2**20:.0f} MiB of contiguous memory; use lower ranks, "
                 "or raise cma= in the board's boot arguments"
             ) from error
+        self.held += padded
+        buffer.flush()  # else a dirty cache line from its zeroing could land on the core's result
+        return buffer
+
+    def release(self, buffer: pynq.buffer.PynqBuffer) -> None:
+        """While little memory is held, it is kept for the next call, as allocating takes long."""
+        self._spare.setdefault(buffer.nbytes, []).append(buffer)
+        if self.held > _KEPT_SHARE * self.capacity:
+            self.free_spare()
+
+    def free_spare(self) -> None:
+        while self._spare:
+            for buffer in self._spare.popitem()[1]:
+                self.held -= buffer.nbytes
+                buffer.freebuffer()
 
     def run(self, commands: NDArray[np.void], buffer: pynq.buffer.PynqBuffer) -> None:
         """Pass commands to the core through `buffer`, and wait until all have succeeded."""
-        buffer[: commands.nbytes] = commands.view(np.uint8)
+        buffer.data[: commands.nbytes] = commands.tobytes()
         buffer.flush()
         self.starts += 1
         self._execute(buffer.device_address, commands)
@@ -150,6 +172,7 @@ class Driver:
             raise
 
     def _reset(self) -> None:
+        self.free_spare()
         try:
             self._download()
         except (OSError, RuntimeError) as error:

@@ -45,7 +45,7 @@ REGISTERS = {
         Register("completed", 0x80, 32, False, "commands of the last list that succeeded"),
         Register("cycles", 0x90, 64, False, "clock cycles of the last list"),
         Register("busy", 0xA0, 64, False, "those of the cycles in which the array multiplied"),
-        Register("peak", 0xB0, 32, False, "largest magnitude of the last command's int16 result"),
+        Register("peak", 0xB0, 32, False, "largest magnitude in the last list's int16 results"),
         Register("identity", 0xC0, 32, False, "which core this is"),
     )
 }
@@ -112,6 +112,8 @@ class Flag(IntFlag):
     LIMBS = 32  # left is such limbs, so the result's even columns are shifted by 15 more
     BIAS = 64  # the last value of each patch is taken to be 2^14
     RELU = 128  # negative results become 0
+    LEFT_ON_CHIP = 256  # its address is in the core's own memory, which a basis overwrites
+    RESULT_ON_CHIP = 512
 
 
 class ElementType(IntEnum):

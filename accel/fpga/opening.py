@@ -52,7 +52,7 @@ def open_simulated(
     _import_pynq(name)
     from accel.fpga.device import FpgaDevice
     from accel.fpga.driver import Driver
-    from accel.fpga.simulated import SLOWDOWN, SimulatedBoard
+    from accel.fpga.simulation.board import SLOWDOWN, SimulatedBoard
 
     simulated = SimulatedBoard(design, board, capacity)
     with simulated.bitstream() as path:

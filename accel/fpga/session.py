@@ -39,6 +39,8 @@ class LoadedCore(Protocol):
 
     def allocate(self, size: int) -> Any: ...
 
+    def release(self, buffer: Any) -> None: ...
+
     def run(self, commands: NDArray[np.void], buffer: Any) -> None: ...
 
 
@@ -56,19 +58,12 @@ class Session:
         self._buffers: dict[int, Any] = {}  # by address
         self._queue: list[tuple[int, ...]] = []
         self._operands: list[DeviceArray] = []  # of the queue, kept alive until it has run
-        self._list = self.allocate((LONGEST_LIST,), COMMAND)
-
-    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
-        """Room for a result."""
-        array = self.allocate(shape, dtype)
-        # Else a dirty cache line from the allocator's zeroing could land on the core's result.
-        self._buffers[array.address].flush()
-        return array
+        self._list = self.empty((LONGEST_LIST,), COMMAND)
 
     def write(self, values: Any, dtype: DTypeLike | None = None) -> DeviceArray:
         """A copy of a host array on the device, cast as `astype` would."""
         values = np.asarray(values)
-        array = self.allocate(values.shape, values.dtype if dtype is None else dtype)
+        array = self.empty(values.shape, values.dtype if dtype is None else dtype)
         with self.editing(array) as view:
             np.copyto(view, values, casting="unsafe")
         return array
@@ -77,8 +72,10 @@ class Session:
     def editing(self, array: DeviceArray) -> Iterator[NDArray[Any]]:
         """The array itself, for the host to write in. The core sees it afterwards."""
         view = self._view(array)
-        yield view
-        self._buffers[array.address].flush()
+        try:
+            yield view
+        finally:  # the buffer may hold a result next, on which no dirty cache line may land
+            self._buffers[array.address].flush()
         self.bytes_written += view.nbytes
 
     def read(self, array: DeviceArray, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -123,19 +120,18 @@ class Session:
     def execute(self, commands: NDArray[np.void]) -> None:
         """Run a list of any length in one start. Nothing may be queued."""
         if len(commands) > self._list.shape[0]:
-            self._list = self.allocate((2 * len(commands),), COMMAND)
+            self._list = self.empty((2 * len(commands),), COMMAND)
         self._driver.run(commands, self._buffers[self._list.address])
         self.lists.append(commands)
 
     def close(self) -> None:
-        """Drop what is queued, and free every buffer."""
+        """Drop what is queued, and give up every buffer."""
         self._queue.clear()
         self._operands.clear()
         for address in list(self._buffers):
-            _free(self._buffers, address)
+            _free(self._driver, self._buffers, address)
 
-    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
-        """Room for the host to write in."""
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         # Dead operands pile up behind a queue, and would split free memory into small pieces.
         if size + sum(buffer.nbytes for buffer in self._buffers.values()) > self.capacity // 2:
@@ -147,13 +143,13 @@ class Session:
             buffer = self._driver.allocate(size)
         array = DeviceArray(tuple(map(int, shape)), np.dtype(dtype), buffer.device_address)
         self._buffers[array.address] = buffer
-        weakref.finalize(array, _free, self._buffers, array.address)
+        weakref.finalize(array, _free, self._driver, self._buffers, array.address)
         return array
 
     def _view(self, array: DeviceArray) -> NDArray[Any]:
         return np.ndarray(array.shape, array.dtype, self._buffers[array.address].data)
 
 
-def _free(buffers: dict[int, Any], address: int) -> None:
+def _free(driver: LoadedCore, buffers: dict[int, Any], address: int) -> None:
     if (buffer := buffers.pop(address, None)) is not None:  # else the session has closed
-        buffer.freebuffer()
+        driver.release(buffer)

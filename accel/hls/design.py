@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.fpga.boards import Board
-from accel.fpga.compiler import find_compiler
 from accel.fpga.design import Design, ip_type
 from accel.fpga.layout import Identity
 from accel.fpga.session import Session
+from accel.fpga.simulation.compiler import find_compiler
 from accel.fpga.tcl import configured
 from accel.hls.engine import HlsEngine
 from accel.hls.simulator import HlsSimulator

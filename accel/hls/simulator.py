@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.fpga.boards import Board
-from accel.fpga.cache import cached_file
-from accel.fpga.compiler import load_library, run_compiler
 from accel.fpga.layout import REGISTER_SPACE, REGISTERS, Control
+from accel.fpga.simulation.cache import cached_file
+from accel.fpga.simulation.compiler import load_library, run_compiler
 from accel.hls.sources import cpp_sources
 
 # The fabric has no fused multiply-add, so neither has its simulation.

@@ -36,10 +36,18 @@ def with_more_columns(
     return engine.orthonormalise(engine.upload(np.hstack([engine.download(basis), fresh])))
 
 
-def power_steps(operand: Operand, mode: int, basis: Tensor, steps: int) -> Tensor:
-    """Steps on the tensor itself, which unlike a Gram matrix keep the precision of its type."""
+def image_of(operand: Operand, mode: int, basis: Tensor, gram: Tensor | None = None) -> Tensor:
+    """X Xᴴ basis. A Gram matrix makes it cheap, but has only half the digits of the tensor."""
+    if gram is None:
+        return operand.power_step(basis, mode)
+    return operand.engine.mode_product(gram, basis, 1)
+
+
+def power_steps(
+    operand: Operand, mode: int, basis: Tensor, steps: int, gram: Tensor | None = None
+) -> Tensor:
     for _ in range(steps):
-        basis = operand.engine.orthonormalise(operand.power_step(basis, mode))
+        basis = operand.engine.orthonormalise(image_of(operand, mode, basis, gram))
     return basis
 
 
@@ -84,13 +92,9 @@ class Iteration:
         operand, engine = self.operand, self.operand.engine
         steps, enough = (POWER_STEPS, _POWER_GAIN) if gram is None else (GRAM_STEPS, _GRAM_GAIN)
         for remaining in reversed(range(_ROUNDS)):
-            for _ in range(steps):
-                before = basis
-                if gram is None:
-                    image = operand.power_step(before, self.mode)
-                else:
-                    image = engine.mode_product(gram, before, 1)
-                basis = engine.orthonormalise(image)
+            before = power_steps(operand, self.mode, basis, steps - 1, gram)
+            image = image_of(operand, self.mode, before, gram)
+            basis = engine.orthonormalise(image)
             strengths, escapes = self._measure(before, image)
             if gram is not None and strengths[-1] < _DROWNED_ROUNDOFFS * engine.traits.roundoff:
                 return self.on_tensor(basis)

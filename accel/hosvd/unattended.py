@@ -6,20 +6,21 @@ and the losses are worked out afterwards.
 """
 
 from collections.abc import Sequence
-from math import prod, sqrt
+from math import nan, prod, sqrt
 from typing import Any, cast
 
 import numpy as np
 
-from accel.engines.protocol import Recorder, Replayer, Rounded, Tensor
-from accel.hosvd.operand import Array
+from accel.engines.protocol import Engine, Replayer, Rounded, Tensor
+from accel.hosvd.iteration import image_of, power_steps
+from accel.hosvd.operand import Array, Resident
 from accel.hosvd.truncation import Ranks
-from accel.linalg import widened
 
 # The fewer directions are kept, or left out, the more each one depends on the luck of its start.
 _STEPS_TIMES_DIRECTIONS, _FEWEST_STEPS, _MOST_STEPS = 320, 5, 16
 _NOISE_SHARE = 0.04  # of the loss, which adds 2% to the error at most
-_FLOOR_ROUNDOFFS = 4  # no route has a much smaller error than this
+_FLOOR_ROUNDOFFS = 2  # no route has a much smaller error than this
+_UNKNOWN = nan  # an energy that is not to be fetched
 
 
 def decompose(
@@ -42,16 +43,19 @@ def decompose(
     if results is None:
         return None
     (core, noise), *rest = cast(list[Rounded], results)
+    if not rest[0].values.item():  # an energy of zero needs a closer look
+        return None
     factors, energies, lost, blur = {}, [], 0.0, 0.0
     for number, mode in enumerate(modes):
         energy, basis, image, overlaps = rest[4 * number : 4 * number + 4]
         factor, strengths = _kept(basis, image, overlaps)
-        ranking = np.argsort(-strengths, kind="stable")
-        if (np.diff(ranking) < 0).any():
-            factor, core = factor[:, ranking], core.take(ranking, mode)
-        factors[mode] = factor.astype(core.dtype)
+        ranking = (-strengths).argsort(kind="stable")
+        (moved,) = (ranking != np.arange(len(ranking))).nonzero()  # few, after the power steps
+        for slices in (factor.T, core.swapaxes(0, mode)):
+            slices[moved] = slices[ranking[moved]]
+        factors[mode] = factor
         energies.append(energy.values.item())
-        lost += max(energies[-1] - strengths.sum(), 0.0)
+        lost += max(energies[-1] - float(strengths.sum()), 0.0)
         noise += energies[-1] * basis.noise / len(strengths)
         if len(strengths) < len(factor):  # directions weaker than an image's rounding get mixed up
             blur += sqrt(image.noise * len(strengths))
@@ -62,29 +66,23 @@ def decompose(
     return core, factors, sqrt((lost + noise) / energies[0])
 
 
-def _plan(engine: Recorder, inputs: list[Tensor], *modes: int) -> list[Tensor | None]:
+def _plan(engine: Engine, inputs: list[Tensor], *modes: int) -> list[Tensor | None]:
     """The core, and for each mode what `decompose` needs to know of it."""
     tensor, *starts = inputs
+    operand = Resident(engine, tensor, _UNKNOWN)
     results: list[Tensor | None] = []
-    for mode, basis in zip(modes, starts, strict=True):
-        (length, rank), size = basis.shape, prod(tensor.shape)
+    for mode, start in zip(modes, starts, strict=True):
+        (length, rank), size = start.shape, prod(operand.shape)
         directions = max(min(rank, length - rank), 1)
         steps = min(max(_STEPS_TIMES_DIRECTIONS // directions, _FEWEST_STEPS), _MOST_STEPS)
         each = 2 * steps * max(rank, 16)  # a thinner product is no faster
-        on_gram = size * length + each * length**2 < each * size
-        gram = engine.contract(tensor, tensor, mode) if on_gram else None
-        for remaining in reversed(range(steps + 1)):
-            reduced = engine.mode_product(tensor, basis, mode)  # it runs only if it is used
-            if on_gram:
-                image = engine.mode_product(gram, basis, 1)
-            else:
-                image = engine.contract(tensor, reduced, mode)
-            if remaining:
-                basis = engine.orthonormalise(image, roughly=remaining > 1)
-        overlaps = None if on_gram else engine.contract(reduced, reduced, mode)
-        results += [engine.squared_norm(tensor), basis, image, overlaps]
-        tensor = reduced
-    return [tensor, *results]
+        gram = operand.gram(mode) if size * length + each * length**2 < each * size else None
+        basis = power_steps(operand, mode, start, steps, gram)
+        reduced = operand.product(basis, mode, _UNKNOWN)
+        results += [engine.squared_norm(operand.whole()), basis]
+        results += [image_of(operand, mode, basis, gram), None if gram else reduced.gram(mode)]
+        operand = reduced
+    return [operand.whole(), *results]
 
 
 def _kept(basis: Rounded, image: Rounded, overlaps: Rounded | None) -> tuple[Array, Array]:
@@ -93,7 +91,11 @@ def _kept(basis: Rounded, image: Rounded, overlaps: Rounded | None) -> tuple[Arr
     ‖X − Q Z‖² = ‖X‖² − 2⟨Q, X Zᵀ⟩ + ⟨QᵀQ, Z Zᵀ⟩ however Q and Z were rounded. The image is X Zᵀ and
     the overlaps are Z Zᵀ, which is Qᵀ times the image if that came from a Gram matrix.
     """
-    q = widened(basis.values)
-    lengths, inside = q.T @ q, q.T @ widened(image.values)
+    q = basis.values
+    lengths, inside = q.T @ q, q.T @ image.values
     shared = inside if overlaps is None else overlaps.values
-    return 1.5 * q - 0.5 * (q @ lengths), 2 * inside.diagonal() - (lengths * shared).sum(axis=0)
+    strengths = 2 * inside.diagonal() - np.einsum("ij,ij->j", lengths, shared)
+    lengths.flat[:: len(lengths) + 1] -= 1  # the rest is so small that float32 holds it
+    factor = q.astype(np.float32)
+    factor -= factor @ np.multiply(lengths, 0.5, dtype=np.float32)
+    return factor, strengths

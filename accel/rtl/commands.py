@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 from accel.engines.protocol import resized
 from accel.fpga.layout import Flag, Opcode, seen_from
 from accel.fpga.session import DeviceArray, Session
-from accel.rtl.geometry import Geometry
+from accel.rtl.geometry import DATA_BITS, Geometry
+from accel.rtl.program import fitted
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,26 @@ class Commands:
             shape, replace(whole.array, shape=self._geometry.padded(shape), address=address)
         )
 
-    def peak(self) -> int:
-        """The largest magnitude in the latest command's int16 result."""
-        self._session.run()
-        return self._session.register("peak")
-
     def mode_product(
-        self, tensor: Padded, factor: Padded, mode: int, shift: int, dtype: type[np.signedinteger]
+        self,
+        tensor: Padded,
+        factor: Padded,
+        mode: int,
+        dtype: type[np.signedinteger],
+        **fields: Any,
     ) -> Padded:
         result = self._empty(resized(tensor.shape, mode, factor.shape[1]), dtype)
-        self._submit(
-            Opcode.MODE_PRODUCT, tensor, factor, result, mode, factor.shape[1], shift=shift
-        )
+        self._submit(Opcode.MODE_PRODUCT, tensor, factor, result, mode, factor.shape[1], **fields)
         return result
+
+    def fitted_product(
+        self, tensor: Padded, factor: Padded, mode: int, guess: int, slack: int
+    ) -> tuple[Padded, int]:
+        """In int16, and the shift that the core chose, at which at most `slack` bits go unused."""
+        note = self._session.empty((self._geometry.word_bytes,), np.uint8)
+        fit = fitted(DATA_BITS - 1, slack, min(guess, self._geometry.max_shift))
+        result = self.mode_product(tensor, factor, mode, np.int16, extra=note, **fit)
+        return result, self._session.fetch(note).item(0)
 
     def contract(self, left: Padded, right: Padded, mode: int) -> NDArray[np.signedinteger]:
         """Exact. Of a Gram matrix, the core computes the upper triangle only."""
@@ -92,7 +100,7 @@ class Commands:
         result: Padded,
         mode: int,
         width: int,
-        **fields: int,
+        **fields: Any,
     ) -> None:
         sizes = seen_from(left.array.shape, mode) | {"length": left.shape[mode], "width": width}
         self._session.submit(

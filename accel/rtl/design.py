@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.fpga.boards import Board
-from accel.fpga.compiler import find_compiler
 from accel.fpga.design import Design, ip_type
 from accel.fpga.extras import needing_extra
 from accel.fpga.layout import Identity
 from accel.fpga.session import Session
+from accel.fpga.simulation.compiler import find_compiler
 from accel.fpga.tcl import configured
-from accel.rtl.build import simulator_library, tool_versions
 from accel.rtl.engine import IntegerEngine
 from accel.rtl.geometry import BURST_BEATS, GEOMETRIES, Geometry
-from accel.rtl.memory import Conditions
-from accel.rtl.simulator import RtlSimulator
+from accel.rtl.simulation.build import simulator_library, tool_versions
+from accel.rtl.simulation.memory import Conditions
+from accel.rtl.simulation.simulator import RtlSimulator
 
 if TYPE_CHECKING:
     from accel.engines.device import Network
@@ -53,11 +53,10 @@ class RtlDesign(Design):
     def network(self, session: Session, model: bytes, limit: float) -> Network:
         with needing_extra("fpga", "running a network on the rtl core"):
             from accel.rtl.network.graph import read_graph
-        from accel.rtl.network.quantising import quantised
         from accel.rtl.network.running import Runner
 
         geometry = self.geometries[session.board.name]
-        return Runner(session, geometry, quantised(read_graph(model), limit))
+        return Runner(session, geometry, read_graph(model), limit)
 
     def masters(self, board: Board) -> tuple[str, ...]:
         return self.geometries[board.name].masters

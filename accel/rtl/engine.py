@@ -20,10 +20,10 @@ from accel.rtl.geometry import Geometry
 from accel.rtl.products import Products
 from accel.rtl.recording import record
 from accel.rtl.replay import replay
+from accel.rtl.scaling import ROUNDOFF
 from accel.rtl.tensors import Fixed, Handle, Product
 from accel.storage import read
 
-ROUNDOFF = 1.25e-4  # of an int16 tensor whose peak is 14 times its root mean square
 _USABLE_MEMORY = 0.75  # of contiguous memory, which others use too
 
 
@@ -34,7 +34,7 @@ class IntegerEngine:
         # The input and its latest product may each take a quarter of memory, a wide result and
         # each product that is kept for a download an eighth.
         max_wide = session.capacity // 64
-        self._products = Products(self._commands, geometry.max_shift, max_wide)
+        self._products = Products(self._commands, max_wide)
         self.traits = Traits(
             dtype=np.float32,
             roundoff=ROUNDOFF,
@@ -87,8 +87,7 @@ class IntegerEngine:
         whole = self._fixed(tensor)
         back = self._products.place_factor(self._values(factor).T)
         product = Product(self._fixed(reduced, whole.axes), back, mode)
-        likely_peak = math.ldexp(whole.peak, whole.exponent - product.exponent) * 1.25
-        restored = self._products.narrow(product, likely_peak)
+        restored = self._products.narrow(product, whole.exponent - product.exponent)
         shared = self._commands.inner_product(whole.stored, restored.stored)
         twice_shared = np.ldexp(2.0 * shared, whole.exponent + restored.exponent)
         return Handle.small(np.array([self._energy(whole) - twice_shared + self._energy(restored)]))

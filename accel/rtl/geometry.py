@@ -98,6 +98,16 @@ class Geometry:
         return self.sum_bits - 2
 
     @property
+    def banks(self) -> int:
+        """The words in one group of Gram-Schmidt's 32-bit values."""
+        return 2 * self.basis_lanes // self.lanes
+
+    @property
+    def map_words(self) -> int:
+        """The size of Gram-Schmidt's memory, in which a network keeps maps."""
+        return self.banks * self.basis_depth
+
+    @property
     def masters(self) -> tuple[str, ...]:
         """The first also fetches commands and writes results; the others only read."""
         return tuple(

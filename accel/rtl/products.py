@@ -1,8 +1,7 @@
 """Mode products in block floating point: into int16 for further work, or in full for the host.
 
-Each shift comes from a bound that cannot saturate. If that wasted bits that matter, the product is
-run again; if int16 is still too coarse, a download passes what was dropped through the last product
-as well.
+The core fits each shift. If int16 is too coarse even so, a download passes what was dropped through
+the last product as well.
 """
 
 import math
@@ -13,22 +12,22 @@ from numpy.typing import NDArray
 
 from accel.engines.protocol import resized
 from accel.rtl.commands import Commands
-from accel.rtl.scaling import FULL_SCALE, Scaled, scale, shift_for, squared_gain
+from accel.rtl.geometry import DATA_BITS
+from accel.rtl.scaling import FULL_SCALE, fill_range, shift_for, squared_gain
 from accel.rtl.tensors import Factor, Fixed, Product
 
 # Each product gathers more of a scan's energy into one entry, and so leaves fewer bits for the
-# rest. One whose relative error is past the allowance is run again, if it left bits unused. If it
-# is still past twice that, its operands are kept, and a download computes it in full.
-_LEAST_ALLOWANCE = 1e-3
+# rest. One whose relative error may pass the allowance must fill its bits. If it is still past
+# twice that, its operands are kept, and a download computes it in full.
+_LEAST_ALLOWANCE = 5e-5  # about the rounding of an input
 _ALLOWANCE_OF_LOSS = 0.05  # in quadrature, this adds an eighth of a percent to the error
 
 
 class Products:
     """`max_wide` is the number of int64 results that may be on the device at a time."""
 
-    def __init__(self, commands: Commands, max_shift: int, max_wide: int) -> None:
+    def __init__(self, commands: Commands, max_wide: int) -> None:
         self._commands = commands
-        self._max_shift = max_shift
         self._max_wide = max_wide
         self._allowance = _LEAST_ALLOWANCE
 
@@ -37,39 +36,25 @@ class Products:
         self._allowance = max(self._allowance, _ALLOWANCE_OF_LOSS * error)
 
     def place(self, array: NDArray[Any], axes: tuple[int, ...]) -> Fixed:
-        return self._write(scale(array.transpose(axes)), axes)
+        return self._write(array, axes)[0]
 
     def place_factor(self, matrix: NDArray[Any]) -> Factor:
-        rounded = scale(matrix)
-        wide = rounded.values.astype(np.float64)
-        largest_sum = float(abs(wide).sum(axis=0).max())
-        return Factor(self._write(rounded, (0, 1)), rounded.values, largest_sum, squared_gain(wide))
+        fixed, integers = self._write(matrix, (0, 1))
+        return Factor(fixed, integers, squared_gain(integers.astype(np.float64)))
 
-    def narrow(self, product: Product, likely_peak: float | None = None) -> Fixed:
-        """Run a product into int16, at a shift that saturates nothing and wastes little.
-
-        The bound starts from the peak that the core reported for the source, so it does not loosen
-        along a chain of products.
-        """
+    def narrow(self, product: Product, likely_shift: int | None = None) -> Fixed:
+        """Run a product into int16. With a `likely_shift`, it must fill its bits."""
         source, factor = product.source, product.factor
+        length, width = factor.integers.shape
         bound = source.energy * factor.squared_gain
-        safe = self._shift(min(source.peak * factor.largest_sum, math.sqrt(bound)))
-        shift = safe if likely_peak is None else min(safe, self._shift(likely_peak))
-        while True:
-            stored = self._commands.mode_product(
-                source.stored, factor.fixed.stored, product.axis, shift, np.int16
-            )
-            peak, energy = self._commands.peak(), math.ldexp(bound, -2 * shift)
-            rounding = math.prod(stored.shape) / 12 if shift else 0.0
-            tight = self._shift(math.ldexp(peak + 1, shift))
-            if peak >= FULL_SCALE and shift < safe:
-                shift = safe
-            elif rounding > self._allowance**2 * energy and tight < shift:
-                shift = safe = tight
-            else:
-                break
-            del stored
-
+        safe = shift_for(math.sqrt(min(bound, FULL_SCALE**2 * length * factor.squared_gain)))
+        rounding = math.prod(resized(source.stored.shape, product.axis, width)) / 12
+        is_hidden = math.ldexp(rounding, 2 * safe) <= self._allowance**2 * bound
+        fit = (safe, DATA_BITS if is_hidden else 1) if likely_shift is None else (likely_shift, 1)
+        stored, shift = self._commands.fitted_product(
+            source.stored, factor.fixed.stored, product.axis, *fit
+        )
+        energy, rounding = math.ldexp(bound, -2 * shift), rounding if shift else 0.0
         noise = math.ldexp(product.stored_noise, -2 * shift) + rounding
         harmed = noise - math.ldexp(product.noise, -2 * shift) > (2 * self._allowance) ** 2 * energy
         affordable = math.prod(source.stored.array.shape) <= 4 * self._max_wide
@@ -77,7 +62,6 @@ class Products:
             stored,
             source.axes,
             product.exponent + shift,
-            peak,
             energy=(math.sqrt(energy) + math.sqrt(3 * rounding)) ** 2,
             measured=False,
             stored_noise=noise,
@@ -96,9 +80,12 @@ class Products:
             values += self._wide(rest, dtype)
         return values
 
-    def _write(self, rounded: Scaled, axes: tuple[int, ...]) -> Fixed:
-        values, exponent, peak, energy, noise = rounded
-        return Fixed(self._commands.write(values), axes, exponent, peak, energy, True, noise)
+    def _write(self, array: NDArray[Any], axes: tuple[int, ...]) -> tuple[Fixed, NDArray[np.int16]]:
+        values = np.empty([array.shape[mode] for mode in axes], np.int16)
+        exponent, noise = fill_range(array.transpose(axes), values)
+        energy = float(np.einsum("i,i", values.ravel(), values.ravel(), dtype=np.float64))
+        energy = noise if math.isnan(noise) else energy  # which shows an input that is not finite
+        return Fixed(self._commands.write(values), axes, exponent, energy, True, noise), values
 
     def _read(self, fixed: Fixed, dtype: type[np.floating]) -> NDArray[np.floating]:
         return _unscaled(self._commands.read(fixed.stored, dtype), fixed.exponent, fixed.axes)
@@ -117,14 +104,11 @@ class Products:
             piece = commands.write(factor.integers[:, span]) if columns < width else whole
             for first in range(0, outer, slabs):
                 part = commands.part(source, first * slab_size, (min(slabs, outer - first), *slab))
-                result = commands.mode_product(part, piece, 1, 0, np.int64)
+                result = commands.mode_product(part, piece, 1, np.int64)
                 sums[first : first + slabs, span] = commands.read(result, dtype)
                 del result  # so that the next has its room
         shape = resized(source.shape, axis, width)
         return _unscaled(sums.reshape(shape), product.exponent, product.source.axes)
-
-    def _shift(self, peak: float) -> int:
-        return min(max(shift_for(peak), 0), self._max_shift)
 
 
 def _unscaled(values: NDArray[Any], exponent: int, axes: tuple[int, ...]) -> NDArray[np.floating]:

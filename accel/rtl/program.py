@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.fpga.layout import COMMAND, ElementType
+from accel.fpga.layout import COMMAND, ElementType, Flag
 
 _BUFFER_SHIFT = 48  # above any real address
 _ADDRESSES = slice(COMMAND.fields["left"][1] // 8, COMMAND.fields["extra"][1] // 8 + 1)  # type: ignore[index]
@@ -17,6 +17,11 @@ Command = dict[str, int]
 def place(buffer: int, offset: int = 0) -> int:
     """What stands for an address, so many bytes into one of the buffers that `located` gets."""
     return (buffer + 1 << _BUFFER_SHIFT) + offset
+
+
+def fitted(bits: int, slack: int, guess: int, flags: int = 0) -> Command:
+    """The fields that have the core choose a shift, starting from a guess."""
+    return {"flags": int(flags | Flag.FIT), "bits": bits, "slack": slack, "shift": max(guess, 0)}
 
 
 def assembled(commands: Sequence[Command]) -> NDArray[np.void]:

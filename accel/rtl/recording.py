@@ -10,20 +10,23 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accel.engines.protocol import Plan, resized
+from accel.engines.protocol import Plan, Traits, resized
 from accel.fpga.layout import ElementType, Flag, Opcode, seen_from
 from accel.rtl.geometry import BURST_BEATS, LIMB_BITS, UNIT_BITS, Geometry, log2
-from accel.rtl.program import Command, assembled, place
+from accel.rtl.program import Command, assembled, fitted, place
+from accel.rtl.scaling import ROUNDOFF
 
 INPUTS, RESULTS, SCRATCH = range(3)  # a recording's buffers
 _GRAM_SLACK = 8  # bits; a Gram matrix has many, and takes long to compute again
-_SHORT_BITS = 10  # a vector that cancels by more is not orthogonal to 16 bits after one pass
+# One pass of Gram-Schmidt leaves a vector that is so many bits short orthogonal to about 1e-4. A
+# direction that weak means an error far above that.
+_SHORT_BITS = 14
 
 
 class Kind(Enum):
@@ -91,6 +94,8 @@ def record(
     for result in [*wanted[1:], wanted[0]]:  # the first is the plan's last, by a long chain
         _add_after_its_operands(result, tensors)
         result.buffer = RESULTS
+        if result.kind is Kind.BASIS:
+            result.command["slack"] = _SHORT_BITS
     last_use = {operand: user for user in tensors for operand in user.operands}
     for tensor in tensors:
         if tensor not in last_use:
@@ -160,18 +165,17 @@ def _root_bits(count: int) -> int:
     return ((count - 1).bit_length() + 1) // 2
 
 
-def _fitted(bits: int, slack: int, guess: int, flags: Flag) -> Command:
-    return {"flags": int(flags | Flag.FIT), "bits": bits, "slack": slack, "shift": max(guess, 0)}
-
-
 class _Recorder:
     """Each tensor is taken to fill its 16 bits."""
+
+    traits = Traits(np.float32, ROUNDOFF)
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
         self._grams: dict[Recorded, Recorded] = {}  # by tensor
+        self.mode_product = cache(self._mode_product)  # one that is asked for twice runs once
 
-    def mode_product(self, tensor: Recorded, factor: Recorded, mode: int) -> Recorded:
+    def _mode_product(self, tensor: Recorded, factor: Recorded, mode: int) -> Recorded:
         (length, width), operands = factor.shape, (tensor, factor)
         flags = Flag.TRANSPOSED if factor.kind is Kind.BASIS else Flag(0)
         command = {"opcode": Opcode.MODE_PRODUCT, "width": width}
@@ -185,15 +189,15 @@ class _Recorder:
             }
             # Each image is about as large as the last, the command before Gram-Schmidt's.
             flags |= Flag.LIMBS | (Flag.SAME_SHIFT if flags else Flag(0))
-            command |= _fitted(UNIT_BITS - _root_bits(length), 1, _root_bits(length), flags)
+            command |= fitted(UNIT_BITS - _root_bits(length), 1, _root_bits(length), flags)
             image = Recorded(Kind.IMAGE, factor.shape, (1, 0), np.int32, operands, command)
             image.exponent, image.stored = LIMB_BITS, (width, limbs // 2, 2)
             return image
         if width > length:
-            command |= _fitted(15, 2, 15, flags)
+            command |= fitted(15, 2, 15, flags)
         else:
             # Each projection leaves fewer bits for most entries, so waste matters more.
-            command |= _fitted(15, 1 if tensor.gathered else 2, 14 + _root_bits(length), flags)
+            command |= fitted(15, 1 if tensor.gathered else 2, 14 + _root_bits(length), flags)
         command |= self._sizes(tensor, mode)
         product = Recorded(Kind.PRODUCT, resized(tensor.shape, mode, width), tensor.axes)
         product.operands, product.command = operands, command
@@ -205,11 +209,11 @@ class _Recorder:
         command = {"opcode": Opcode.CONTRACT, "width": shape[0]} | self._sizes(right, mode)
         terms = math.prod(n for m, n in enumerate(left.shape) if m not in {mode, *left.gathered})
         if left is right:
-            command |= _fitted(2 * LIMB_BITS, _GRAM_SLACK, (terms - 1).bit_length(), Flag.SPLIT)
+            command |= fitted(2 * LIMB_BITS, _GRAM_SLACK, (terms - 1).bit_length(), Flag.SPLIT)
             self._grams[left] = Recorded(Kind.GRAM, shape, (0, 1), np.int32, (left, left), command)
             return self._grams[left]
         guess = log2(terms) + _root_bits(shape[0])
-        command |= _fitted(UNIT_BITS - _root_bits(shape[0]), 2, guess, Flag(0))
+        command |= fitted(UNIT_BITS - _root_bits(shape[0]), 2, guess)
         return Recorded(Kind.IMAGE, shape, (1, 0), np.int64, (right, left), command)
 
     def squared_norm(self, tensor: Recorded) -> Trace:
@@ -221,7 +225,7 @@ class _Recorder:
         command |= {"length": lanes, "width": lanes}
         return Trace(Recorded(Kind.ENERGY, (lanes,) * 2, (0, 1), np.int64, (tensor,) * 2, command))
 
-    def orthonormalise(self, matrix: Recorded, *, roughly: bool = False) -> Recorded:
+    def orthonormalise(self, matrix: Recorded) -> Recorded:
         length, width = matrix.shape
         if not self._geometry.holds_basis(length, width):
             raise _TooLarge
@@ -231,8 +235,8 @@ class _Recorder:
             "length": length,
             "width": width,
         }
-        command |= {"inner": self._geometry.padded([length])[0]}
-        command |= {"slack": UNIT_BITS if roughly else _SHORT_BITS}
+        # One pass is enough to start another power step from.
+        command |= {"inner": self._geometry.padded([length])[0], "slack": UNIT_BITS}
         return Recorded(Kind.BASIS, matrix.shape, (1, 0), np.int16, (matrix,), command, -15)
 
     def _sizes(self, tensor: Recorded, mode: int) -> Command:

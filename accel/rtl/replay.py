@@ -22,17 +22,17 @@ Scales = dict[Recorded, tuple[int, float]]  # each tensor's exponent and noise
 def replay(
     session: Session, recording: Recording, arrays: Sequence[NDArray[Any]]
 ) -> list[Rounded | None] | None:
-    """None, before any start, if an array is all zero, not finite, or very large or small."""
+    """None, before any start, if an array is not finite, or very large or small."""
     scales: Scales = {}
-    inputs = session.allocate(recording.sizes[:1], np.uint8)
+    inputs = session.empty(recording.sizes[:1], np.uint8)
     with session.editing(inputs) as memory:
         for tensor, array in zip(recording.inputs, arrays, strict=True):
             stored, length = _integers(memory, tensor), tensor.shape[tensor.axes[-1]]
             stored[..., length:] = 0
-            scale = fill_range(array.transpose(tensor.axes), stored[..., :length])
-            if scale is None or abs(scale[0]) > _FURTHEST_EXPONENT:
+            exponent, noise = fill_range(array.transpose(tensor.axes), stored[..., :length])
+            if math.isnan(noise) or abs(exponent) > _FURTHEST_EXPONENT:
                 return None
-            scales[tensor] = scale
+            scales[tensor] = exponent, math.ldexp(noise, 2 * exponent)
     results, scratch = (session.empty((size,), np.uint8) for size in recording.sizes[1:])
     session.execute(located(recording.commands, inputs.address, results.address, scratch.address))
     memory = session.fetch(results)

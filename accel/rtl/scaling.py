@@ -1,7 +1,7 @@
 """Real arrays as int16 times a power of two, and the shifts that keep products in range."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,45 +9,25 @@ from numpy.typing import NDArray
 from accel.storage import scaled
 
 FULL_SCALE = 32767
+ROUNDOFF = 1.25e-4  # of an int16 tensor whose peak is 14 times its root mean square
 _CHUNK = 1 << 16  # values converted at a time, within the processor's cache
 
 
-class Scaled(NamedTuple):
-    """values · 2^exponent. The rest is in units of the values."""
+def fill_range(array: NDArray[Any], values: NDArray[np.int16]) -> tuple[int, float]:
+    """Round into `values` at full scale. Whole numbers of 16 bits, of any type, stay exact.
 
-    values: NDArray[np.int16]
-    exponent: int
-    peak: int
-    energy: float  # the sum of squares; NaN if the array was not finite
-    noise: float  # the sum of squares of what rounding changed
-
-
-def scale(array: NDArray[Any]) -> Scaled:
-    """Round to int16. Whole numbers from −32768 to 32767, of any type, stay exact."""
-    low, high = float(array.min()), float(array.max())
-    if not math.isfinite(low) or not math.isfinite(high):
-        return Scaled(np.zeros(array.shape, np.int16), 0, 0, math.nan, 0.0)
-    if array.dtype.kind in "biu" and low >= -FULL_SCALE - 1 and high <= FULL_SCALE:
-        exponent, values, noise = 0, array.astype(np.int16, order="C", copy=False), 0.0
-    else:
-        exponent = max(shift_for(high), shift_for(-low, FULL_SCALE + 1)) if high or low else 0
-        values = np.empty(array.shape, np.int16)
-        noise = _round(array, exponent, values)
-    energy = float(np.einsum("i,i", values.ravel(), values.ravel(), dtype=np.float64))
-    return Scaled(values, exponent, round(math.ldexp(max(high, -low), -exponent)), energy, noise)
-
-
-def fill_range(array: NDArray[Any], values: NDArray[np.int16]) -> tuple[int, float] | None:
-    """Round into `values` at full scale. Returns their exponent and the noise, in the array's
-    units; or None if it is all zero or not finite."""
+    Returns the exponent, and the sum of squares of what rounding changed, in units of the values.
+    That is NaN, and the values are zero, if the array is not finite.
+    """
     low, high = float(array.min()), float(array.max())
     if not (high or low) or not math.isfinite(low) or not math.isfinite(high):
-        return None
+        values.fill(0)
+        return 0, math.nan if high or low else 0.0
     exponent = max(shift_for(high), shift_for(-low, FULL_SCALE + 1))
     if array.dtype.kind in "biu" and exponent <= 0:
         np.left_shift(array, -exponent, out=values, dtype=np.int16, casting="unsafe")
         return exponent, 0.0
-    return exponent, float(np.ldexp(_round(array, exponent, values), 2 * exponent))
+    return exponent, _round(array, exponent, values)
 
 
 def _round(array: NDArray[Any], exponent: int, values: NDArray[np.int16]) -> float:
@@ -62,8 +42,8 @@ def _round(array: NDArray[Any], exponent: int, values: NDArray[np.int16]) -> flo
         for chunk, out in chunks:
             error = scaled(chunk, -exponent)
             out[...] = rounded = np.rint(error)
-            error = error - rounded
-            noise += float(error @ error)
+            rounded -= error
+            noise += float(rounded @ rounded)
     return noise
 
 

@@ -16,12 +16,11 @@ from accel.rtl.commands import Padded
 
 @dataclass(eq=False)
 class Fixed:
-    """Integers on the device, times 2^exponent. Peak, energy and noise are in their units."""
+    """Integers on the device, times 2^exponent. Energy and noise are in their units."""
 
     stored: Padded
     axes: tuple[int, ...]  # the modes, in the order in which they are stored
     exponent: int
-    peak: int
     energy: float  # the sum of squares, or a bound on it until `measured`
     measured: bool
     stored_noise: float
@@ -41,7 +40,6 @@ class Factor:
 
     fixed: Fixed
     integers: NDArray[np.int16]
-    largest_sum: float  # of the magnitudes in a column
     squared_gain: float
 
 

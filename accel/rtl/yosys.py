@@ -9,7 +9,7 @@ from amaranth.back import rtlil
 from amaranth.lib.wiring import Component
 
 from accel.errors import DeviceError
-from accel.fpga.cache import cached_file
+from accel.fpga.simulation.cache import cached_file
 from accel.rtl.geometry import Geometry
 from accel.rtl.hardware.core import TOP, Core
 from accel.rtl.hardware.wires import flattened

@@ -22,11 +22,11 @@ from accel.fpga.layout import (
     Identity,
     Opcode,
 )
-from accel.rtl import model
-from accel.rtl.cycles import estimate
 from accel.rtl.design import RtlDesign
 from accel.rtl.geometry import LIMB_BITS, Geometry
-from accel.rtl.memory import Conditions
+from accel.rtl.simulation import model
+from accel.rtl.simulation.cycles import estimate
+from accel.rtl.simulation.memory import Conditions
 
 _SIZES = ("outer", "length", "inner", "width")
 
@@ -91,7 +91,6 @@ class ModelledCore:
             self._shift, runs = max(self._shift + excess, 0), runs + 1
         values = model.narrow(sums, self._shift + more, result.dtype.type)
         result[...] = model.split(values) if Flag.SPLIT in flags else values
-        self._set(peak=abs(result.astype(np.int32)).max() if result.dtype == np.int16 else 0)
         return runs
 
     def _orthonormalise(self, command: Any) -> int:

@@ -11,14 +11,10 @@ PAPER_SHAPE, PAPER_RANKS = (128, 128, 30), (64, 64, 17)
 ALLOWED_RATIO = 1.03  # of a core's error to the exact HOSVD's
 
 
-def stored_values(scan: Path) -> NDArray[Any]:
-    image: Any = nibabel.load(scan)
-    return np.asarray(image.dataobj.get_unscaled())
-
-
 def paper_crop(scan: Path) -> NDArray[Any]:
     """The middle of a scan's first volume."""
-    voxels = stored_values(scan)
+    image: Any = nibabel.load(scan)
+    voxels = np.asarray(image.dataobj.get_unscaled())
     pairs = list(zip(voxels.shape, PAPER_SHAPE, strict=False))
     if any(have < need for have, need in pairs):
         raise SystemExit(f"{scan} is smaller than {PAPER_SHAPE}")

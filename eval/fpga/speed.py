@@ -2,7 +2,6 @@
 
     python -m eval.fpga.speed paper [--scan scan.nii.gz]
     python -m eval.fpga.speed network [--model network.onnx]
-    python -m eval.fpga.speed cube
     python -m eval.fpga.speed modelled
 
 Times on the core are cycles at the board's assumed clock. The host's time is this machine's.
@@ -20,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
-from accel.engines.protocol import Recorder, Replayer
+from accel.engines.protocol import Engine, Replayer
 from accel.fpga.boards import BOARDS, SIMULATED_BOARD
 from accel.fpga.device import FpgaDevice
 from accel.fpga.layout import REGISTERS, Control
@@ -32,7 +31,7 @@ from eval.fpga.modelled import ModelledDesign
 from eval.fpga.paper import PAPER_RANKS, PAPER_SHAPE, paper_crop
 from eval.reporting import write_table
 
-REPEATS = 5
+SIMULATED_RUNS, RESTING_RUNS = 3, 101
 LIMIT = 3.0  # of the network's inputs; cycles do not depend on it
 NETWORK = Path(__file__).parents[2] / "apps/bgsub/model/network.onnx"
 MODEL_SIZES = {"1920x1080": (272, 480), "320x240": (128, 160)}  # in whole tiles, by frame size
@@ -40,9 +39,11 @@ Row = dict[str, Any]
 
 
 class Probe:
-    """Stands between the driver and a simulator, to time it and to note each list's counters.
+    """Stands between the driver and a simulator, to time it and to note its counters.
 
     The copies by which the simulated board stands in for a cache are the simulator's time too.
+    While `resting`, the core only seems to run: memory holds the results of the last start, and
+    the same call gets the same buffers. So the simulator does not empty the host's caches.
     """
 
     def __init__(self, device: FpgaDevice) -> None:
@@ -50,37 +51,30 @@ class Probe:
         self.simulator, board.simulator = board.simulator, self
         board.flush, board.invalidate = self._timed(board.flush), self._timed(board.invalidate)
         self.write = self._timed(self.simulator.write)
+        self._read = self._timed(self._wait)
+        self._registers: dict[int, int] = {}
         self.seconds = 0.0  # of CPU time in the simulator
-        self.counters: list[tuple[int, int]] = []  # cycles and busy cycles
+        self.resting = False
 
     def _timed(self, function: Callable[..., None]) -> Callable[..., None]:
         def call(*arguments: Any) -> None:
-            start = time.process_time()
-            function(*arguments)
-            self.seconds += time.process_time() - start
+            if not self.resting:
+                start = time.process_time()
+                function(*arguments)
+                self.seconds += time.process_time() - start
 
         return call
 
-    def read(self, offset: int) -> int:
-        start = time.process_time()
+    def _wait(self, offset: int) -> None:
+        """Until the core is done, so that waiting is not counted as the host's work."""
         value = self.simulator.read(offset)
-        if offset == REGISTERS["control"].offset:
-            while not value & Control.DONE:  # here, so that waiting is not counted as host work
-                value = self.simulator.read(offset)
-            cycles, busy = (self.simulator.read(REGISTERS[n].offset) for n in ("cycles", "busy"))
-            self.counters.append((cycles, busy))
-        self.seconds += time.process_time() - start
-        return value
+        while offset == REGISTERS["control"].offset and not value & Control.DONE:
+            value = self.simulator.read(offset)
+        self._registers[offset] = value
 
-
-def list_rows(device: FpgaDevice, probe: Probe) -> list[Row]:
-    """Each list of the last decomposition."""
-    assert device.last_session is not None
-    lists = device.last_session.lists
-    return [
-        {"commands": len(commands), "cycles": cycles, "busy_percent": 100 * busy / cycles}
-        for commands, (cycles, busy) in zip(lists, probe.counters[-len(lists) :], strict=True)
-    ]
+    def read(self, offset: int) -> int:
+        self._read(offset)
+        return self._registers[offset]
 
 
 def paper_tensor(scan: Path | None) -> NDArray[Any]:
@@ -91,7 +85,7 @@ def paper_tensor(scan: Path | None) -> NDArray[Any]:
     return np.rint((tensor - tensor.min()) * (4095 / np.ptp(tensor))).astype(np.int16)
 
 
-def _expansion(engine: Recorder, inputs: list[Any]) -> list[Any]:
+def _expansion(engine: Engine, inputs: list[Any]) -> list[Any]:
     """Starting with the mode that grows least."""
     restored, *factors = inputs
     for mode in np.argsort([factor.shape[1] / factor.shape[0] for factor in factors]).tolist():
@@ -109,28 +103,34 @@ def reconstruct(tucker: accel.Tucker, device: FpgaDevice) -> NDArray[Any]:
 
 
 def stage_row(work: Callable[[], object], device: FpgaDevice, probe: Probe) -> Row:
-    """The core's cycles and traffic, and the median of the host's CPU time."""
-    host_seconds = []
-    for _ in range(REPEATS):
-        traffic, cycles, starts = (
-            probe.simulator.traffic,
-            device.driver.cycles,
-            device.driver.starts,
-        )
-        start, probe.seconds = time.process_time(), 0.0
-        work()
-        host_seconds.append(time.process_time() - start - probe.seconds)
-    cycles = device.driver.cycles - cycles
-    core, host = cycles / device.driver.board.clock_mhz / 1e6, statistics.median(host_seconds)
+    """The core's cycles and traffic, and medians of the host's CPU time."""
+
+    def host_ms(repeats: int) -> float:
+        seconds = []
+        for _ in range(repeats):
+            start, probe.seconds = time.process_time(), 0.0
+            work()
+            seconds.append(time.process_time() - start - probe.seconds)
+        return 1e3 * statistics.median(seconds)
+
+    driver = device.driver
+    before = (driver.starts, driver.cycles, *probe.simulator.traffic[1:])
+    cold = host_ms(SIMULATED_RUNS)
+    after = (driver.starts, driver.cycles, *probe.simulator.traffic[1:])
+    starts, cycles, read, written = (np.subtract(after, before) // SIMULATED_RUNS).tolist()
+    busy = driver.register("busy")
+    probe.resting = True
+    warm = host_ms(RESTING_RUNS)
+    probe.resting = False
     return {
+        "starts": starts,
         "cycles": cycles,
-        "starts": device.driver.starts - starts,
-        "busy_percent": 100 * probe.counters[-1][1] / probe.counters[-1][0],
-        "core_ms": 1e3 * core,
-        "host_ms": 1e3 * host,
-        "host_percent": 100 * host / (host + core),
-        "core_bytes_read": probe.simulator.traffic.bytes_read - traffic.bytes_read,
-        "core_bytes_written": probe.simulator.traffic.bytes_written - traffic.bytes_written,
+        "busy_percent": 100 * busy / cycles,
+        "core_ms": cycles / driver.board.clock_mhz / 1e3,
+        "host_ms": warm,
+        "host_ms_beside_simulator": cold,
+        "core_bytes_read": read,
+        "core_bytes_written": written,
     }
 
 
@@ -164,14 +164,6 @@ def network(options: argparse.Namespace) -> None:
     write_table(rows, options.out / "rtl_network.tsv")
 
 
-def cube(options: argparse.Namespace) -> None:
-    device = open_simulated(DESIGN, BOARDS[options.board])
-    probe = Probe(device)
-    tucker = accel.rhosvd(decaying((256,) * 3), 32, device=device)
-    write_table(list_rows(device, probe), options.out / "rtl_cube.tsv")
-    print(f"{device.driver.cycles} cycles, error {tucker.error:.5f}")
-
-
 def modelled(options: argparse.Namespace) -> None:
     rows = []
     for shape, ranks in ((PAPER_SHAPE, PAPER_RANKS), ((256,) * 3, 32), ((512,) * 3, 32)):
@@ -191,7 +183,7 @@ def modelled(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (paper, network, cube, modelled)}
+    cases = {case.__name__: case for case in (paper, network, modelled)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--scan", type=Path, help="a scan of at least 128x128x30 voxels")

@@ -16,5 +16,5 @@ aligned runs of that many, so none crosses 4 KB. Narrowing rounds halves up, and
 
 A convolution is the same product for each line of an image. The sequencer can run a product again
 until its shift fits the result. Gram-Schmidt is a unit apart, with its own memory and multipliers,
-which borrows the ports while the array rests.
+which borrows the ports while the array rests. A convolution can keep its maps in that memory.
 """

@@ -8,10 +8,11 @@ from amaranth.lib.wiring import Component, In, Out, Signature, connect, flipped
 
 from accel.fpga.layout import VERSION, Identity, Status
 from accel.rtl.geometry import Geometry
+from accel.rtl.hardware.array.datapath import Datapath
 from accel.rtl.hardware.axi import CONTROL_PORT, fixed_signals, master_port
-from accel.rtl.hardware.datapath import Datapath
+from accel.rtl.hardware.basis.gram_schmidt import GramSchmidt
+from accel.rtl.hardware.basis.maps import Maps
 from accel.rtl.hardware.decoder import OPCODES
-from accel.rtl.hardware.gram_schmidt import GramSchmidt
 from accel.rtl.hardware.registers import Registers
 from accel.rtl.hardware.sequencer import Sequencer
 from accel.rtl.hardware.streams import Sender
@@ -87,6 +88,7 @@ class Core(Component):
             registers.peak.eq(datapath.peak),
         ]
         clear = register(m, registers.start & sequencer.idle)
+        m.d.comb += datapath.clear_peak.eq(clear)
         for port, counts in (
             (registers.cycles, register(m, ~sequencer.idle)),
             (registers.busy, datapath.multiplying),
@@ -101,12 +103,33 @@ class Core(Component):
     ) -> None:
         """The first port carries results out, and commands in. The second brings in a basis."""
         ports = [getattr(self, name) for name in self._geometry.masters]
+        job, reads = sequencer.job, list(self.datapath.reads)
+        m.submodules.maps = maps = Maps(self._geometry)
+        connect(m, maps.banks, basis.banks)
+        m.d.comb += maps.reading.eq(job.left_on_chip)
+        for way, near in enumerate(maps.reads):
+            reads[way] = _divert(m, reads[way], near, job.left_on_chip)
+        writes = _divert(m, self.datapath.writes, maps.writes, job.result_on_chip)
         guests = [(sequencer.bus, sequencer.fetching), (basis.bus, basis.loading)]
-        for port, loader, guest in zip_longest(ports, self.datapath.reads, guests):
+        for port, loader, guest in zip_longest(ports, reads, guests):
             _share(m, port, loader, *(guest or (loader.signature.create(), Const(0))))
             fixed = fixed_signals(self._geometry, writes=port is ports[0])
             m.d.comb += [getattr(port, name).eq(value) for name, (_, value) in fixed.items()]
-        _share(m, ports[0], self.datapath.writes, sender.bus, sender.busy)
+        _share(m, ports[0], writes, sender.bus, sender.busy)
+
+
+def _divert(m: Module, master: Any, near: Any, diverted: Value) -> Any:
+    """Join a master to a `near` slave while it is `diverted`. Returns what is left of it."""
+    far = master.signature.create()
+    for name, inward, value in flattened(master):
+        one, other = getattr(near, name), getattr(far, name)
+        if inward:
+            m.d.comb += value.eq(Mux(diverted, one, other))
+        elif name.endswith("valid"):
+            m.d.comb += [one.eq(value & diverted), other.eq(value & ~diverted)]
+        else:
+            m.d.comb += [one.eq(value), other.eq(value)]
+    return far
 
 
 def _share(m: Module, port: Any, owner: Any, guest: Any, lent: Value) -> None:

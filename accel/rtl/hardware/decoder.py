@@ -5,18 +5,19 @@ from amaranth.lib.wiring import Component, In, Out, PureInterface, Signature
 
 from accel.fpga.layout import COMMAND, FIELDS, ElementType, Flag, Opcode, Status
 from accel.rtl.geometry import BURST_BEATS, DATA_BITS, Geometry, log2
-from accel.rtl.hardware.gram_schmidt import basis_signature
-from accel.rtl.hardware.job import job_signature
+from accel.rtl.hardware.basis.gram_schmidt import basis_signature
+from accel.rtl.hardware.job import JOB_FLAGS, job_signature
 from accel.rtl.hardware.wires import register
 
 _I16, _I32, _I64 = ElementType.INT16, ElementType.INT32, ElementType.INT64
 _FITTING = Flag.FIT | Flag.SAME_SHIFT
+_ON_CHIP = Flag.LEFT_ON_CHIP | Flag.RESULT_ON_CHIP
 # For each opcode: its flags, and the types of its left operand and of its result.
 OPCODES = {
     Opcode.MODE_PRODUCT: (Flag.TRANSPOSED | Flag.LIMBS | _FITTING, [_I16], [_I16, _I32, _I64]),
     Opcode.CONTRACT: (Flag.UPPER | Flag.SPLIT | _FITTING, [_I16], [_I32, _I64]),
     Opcode.ORTHONORMALISE: (Flag(0), [_I32, _I64], [_I16]),
-    Opcode.CONVOLVE: (Flag.BIAS | Flag.RELU, [_I16], [_I16]),
+    Opcode.CONVOLVE: (Flag.BIAS | Flag.RELU | _ON_CHIP, [_I16], [_I16]),
 }
 COMMAND_SIGNATURE = Signature(
     {field.name: Out(8 * COMMAND[field.name].itemsize) for field in FIELDS}
@@ -57,8 +58,7 @@ class Decoder(Component):
         contracting = register(m, command.opcode == Opcode.CONTRACT)
         convolving = register(m, command.opcode == Opcode.CONVOLVE)
         m.d.sync += job.spread.eq(Cat(command.result_type == _I32, command.result_type == _I64))
-        for flag in (Flag.UPPER, Flag.FIT, Flag.SPLIT, Flag.LIMBS, Flag.BIAS, Flag.RELU):
-            m.d.sync += getattr(job, str(flag.name).lower()).eq(has(command, flag))
+        m.d.sync += [getattr(job, name).eq(has(command, flag)) for name, flag in JOB_FLAGS.items()]
 
         # Three products with the words of `inner`, by shifting and adding.
         inner_words = command.inner[lane_bits : bits + 1]

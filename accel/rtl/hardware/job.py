@@ -10,7 +10,11 @@ Addresses are in words. Every count is held less one.
 
 from amaranth.lib.wiring import Out, Signature
 
+from accel.fpga.layout import Flag
 from accel.rtl.geometry import Geometry
+
+_UNSEEN = Flag.TRANSPOSED | Flag.SAME_SHIFT  # the decoder and the sequencer deal with these
+JOB_FLAGS = {name.lower(): flag for name, flag in Flag.__members__.items() if flag not in _UNSEEN}
 
 
 def view_signature(geometry: Geometry) -> Signature:
@@ -45,8 +49,7 @@ def job_signature(geometry: Geometry) -> Signature:
             "columns": Out(operand_signature(geometry)),
             "result": Out(view_signature(geometry)),
             "spread": Out(2),  # a value of the result is 2^spread times as wide as an int16
-            **{name: Out(1) for name in ("fit", "split", "limbs", "bias", "relu")},  # as the flags
-            "upper": Out(1),  # tiles below the diagonal are not wanted
+            **dict.fromkeys(JOB_FLAGS, Out(1)),
             "shift": Out(range(geometry.max_shift + 1)),
         }
     )

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import Component, In, Out
 from accel.fpga.layout import COMMAND_BYTES, FIELDS, Flag, Opcode, Status
 from accel.rtl.geometry import Geometry, log2
 from accel.rtl.hardware.axi import read_port
+from accel.rtl.hardware.basis.gram_schmidt import basis_signature
 from accel.rtl.hardware.decoder import Decoder, has
-from accel.rtl.hardware.gram_schmidt import basis_signature
 from accel.rtl.hardware.job import job_signature
 from accel.rtl.hardware.wires import copy_signals, flattened, register
 

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from accel.rtl.geometry import BIAS_INPUT
-from accel.rtl.model import narrow
+from accel.rtl.simulation.model import narrow
 
 Map = NDArray[Any]  # (height, width, channels)
 
@@ -57,7 +57,7 @@ def zoomed(values: Map, zoom: int) -> Map:
 
 def modelled(graph: Graph, image: NDArray[np.floating]) -> NDArray[np.floating]:
     """What a graph in integers gives on the core, for an image of (channels, height, width)."""
-    maps = [np.rint(np.ldexp(image, -graph.exponents[0])).clip(-32768, 32767).transpose(1, 2, 0)]
+    maps = [np.rint(np.ldexp(image, -graph.exponents[0])).transpose(1, 2, 0)]
     for layer in graph.layers:
         total = sums(layer, maps).astype(np.int64)
         if layer.bias is not None:

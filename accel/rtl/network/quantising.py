@@ -1,7 +1,7 @@
 """A network in int16: each map and each layer's weights get one power of two.
 
-A bound on a map's values would loosen tenfold with every layer. So its scale comes from what it
-holds for random inputs that span the whole range, with room to spare; beyond that it saturates.
+A bound on a map's values would loosen tenfold with every layer. So its scale is a guess, from
+what it holds for random inputs that span the whole range. The runner notices if one is too fine.
 """
 
 import math
@@ -30,7 +30,7 @@ def quantised(graph: Graph, limit: float) -> Graph:
             np.zeros(1) if layer.bias is None else layer.bias.astype(np.float64) / BIAS_INPUT
         )
         of_sums = shift_for(max(abs(weights).max(), abs(bias).max()) or 1.0)
-        exponents.append(max(shift_for(_HEADROOM * abs(maps[-1]).max()), of_sums))
+        exponents.append(max(shift_for(_HEADROOM * abs(values).max()), of_sums))
         weights, bias = (np.rint(np.ldexp(w, -of_sums)).astype(np.int16) for w in (weights, bias))
         shift = exponents[-1] - of_sums
         layers.append(

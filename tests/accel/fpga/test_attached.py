@@ -14,7 +14,7 @@ import accel
 from accel.errors import DeviceError
 from accel.fpga import check_fpga
 from accel.fpga.boards import BOARDS, DEFAULT_CAPACITY
-from accel.fpga.simulated import SimulatedBoard
+from accel.fpga.simulation.board import SimulatedBoard
 from accel.hls.design import DESIGN
 from tests.accel.fpga.cases import decomposes
 

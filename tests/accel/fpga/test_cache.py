@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from accel.errors import DeviceError
-from accel.fpga.cache import cached_file
-from accel.fpga.compiler import load_library, run_compiler
+from accel.fpga.simulation.cache import cached_file
+from accel.fpga.simulation.compiler import load_library, run_compiler
 
 pytestmark = pytest.mark.fpga
 

@@ -44,6 +44,7 @@ class Tampered(HlsDesign):
 
 
 def allocated(device):
+    device.driver.free_spare()
     return device.driver.device.memory.allocated
 
 
@@ -138,6 +139,16 @@ def test_buffers_are_freed_after_success_and_after_bad_input():
     with pytest.raises(ValueError, match=r"finite|NaN"):
         accel.rhosvd(TENSOR * np.nan, 4, device=device)
     assert not allocated(device)
+
+
+def test_small_buffers_serve_the_next_call_and_large_ones_are_freed(monkeypatch):
+    device = open_simulated(DESIGN, capacity=8 << 20)
+    accel.rhosvd(np.ones((70, 70, 70)), 1, device=device)
+    assert sum(device.driver.device.memory.allocated.values()) <= 1 << 20
+    device.driver.free_spare()
+    assert decomposes(device)
+    monkeypatch.setattr(pynq, "allocate", pytest.fail)
+    assert decomposes(device)
 
 
 def test_running_out_of_contiguous_memory():

@@ -58,7 +58,7 @@ def test_missing_extra(monkeypatch, name, extra):
 
 
 def test_the_fpga_extra_alone_is_not_enough_for_the_integer_core(monkeypatch, tmp_path):
-    monkeypatch.setattr("accel.rtl.build.version", lambda _: version("absent"))
+    monkeypatch.setattr("accel.rtl.simulation.build.version", lambda _: version("absent"))
     assert "needs the rtl extra" in listed()["rtl-sim"]["reason"]
     arguments = ["export", "--core", "rtl", "--board", "kv260", "--out", str(tmp_path)]
     assert "needs the rtl extra" in CliRunner().invoke(main, arguments).stderr

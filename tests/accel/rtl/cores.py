@@ -10,7 +10,7 @@ from accel.fpga.session import Session
 from accel.rtl.commands import Commands
 from accel.rtl.design import RtlDesign
 from accel.rtl.geometry import Geometry
-from accel.rtl.memory import Conditions
+from accel.rtl.simulation.memory import Conditions
 
 # So small that short tensors have many tiles, blocks and steps, and reach the longest length.
 TINY = Geometry(

@@ -6,10 +6,10 @@ from amaranth import ClockDomain, Module, Signal
 from amaranth.lib.wiring import Component
 
 from accel.errors import DeviceError
-from accel.rtl.build import compile_verilog
 from accel.rtl.hardware.core import TOP, core_signature
-from accel.rtl.memory import Conditions
-from accel.rtl.simulator import RtlSimulator
+from accel.rtl.simulation.build import compile_verilog
+from accel.rtl.simulation.memory import Conditions
+from accel.rtl.simulation.simulator import RtlSimulator
 from accel.rtl.yosys import convert, run_yosys
 from tests.accel.rtl.cores import TINY
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from accel.engines.protocol import resized
 from accel.errors import DeviceError
 from accel.fpga.layout import Flag, Opcode, seen_from
-from accel.rtl import model
 from accel.rtl.geometry import GEOMETRIES
+from accel.rtl.simulation import model
 from tests.accel.rtl.cores import TINY, commands_on, open_core, random_integers
 
 pytestmark = pytest.mark.fpga
@@ -30,10 +30,9 @@ def check_everything(device, shape, mode, width, shift, seed=0):
     with commands_on(device) as (commands, _):
         stored, stored_factor = commands.write(x), commands.write(factor)
         for dtype in (np.int64, np.int16):
-            result = commands.mode_product(stored, stored_factor, mode, shift, dtype)
+            result = commands.mode_product(stored, stored_factor, mode, dtype, shift=shift)
             expected = model.mode_product(viewed(x, mode), factor, shift, dtype)
             np.testing.assert_array_equal(viewed(commands.read(result), mode), expected)
-        assert commands.peak() == abs(expected.astype(int)).max()
         # This also reads the padding, which must be zero.
         assert commands.inner_product(result, result) == (expected.astype(int) ** 2).sum()
         for right, values in ((commands.write(other), other), (stored, x)):
@@ -90,7 +89,7 @@ def test_full_scale_at_the_longest_length(tiny, value):
         lowest_row = commands.write(np.full((1, longest), -32768, np.int16))
         assert commands.contract(row, lowest_row, 0).item() == exact
         for shift, dtype in ((0, np.int64), (0, np.int16), (TINY.max_shift, np.int16)):
-            result = commands.read(commands.mode_product(row, column, 1, shift, dtype))
+            result = commands.read(commands.mode_product(row, column, 1, dtype, shift=shift))
             assert result.item() == model.narrow(np.array(exact), shift, dtype)
 
 
@@ -99,9 +98,10 @@ def test_narrowing_rounds_halves_up_and_saturates(tiny):
     expected = [[-32768, -32768, -32767, -4, -1, 0, 2, 5, 32766, 32767]]  # x * 3 / 2
     three = np.array([[3]], np.int16)
     with commands_on(tiny) as (commands, _):
-        result = commands.mode_product(commands.write(x), commands.write(three), 0, 1, np.int16)
+        result = commands.mode_product(
+            commands.write(x), commands.write(three), 0, np.int16, shift=1
+        )
         assert commands.read(result).tolist() == expected
-        assert commands.peak() == 32768
     assert model.mode_product(x[None], three, 1, np.int16)[0].tolist() == expected
 
 
@@ -112,18 +112,18 @@ def test_each_command_of_a_list_sees_the_one_before(tiny):
         stored = commands.write(x)
         for mode in range(3):
             factor = random_integers(rng, x.shape[mode], 3)
-            stored = commands.mode_product(stored, commands.write(factor), mode, 16, np.int16)
+            stored = commands.mode_product(stored, commands.write(factor), mode, np.int16, shift=16)
             x = model.mode_product(viewed(x, mode), factor, 16, np.int16).reshape(stored.shape)
         np.testing.assert_array_equal(commands.read(stored), x)
         assert [len(commands) for commands in session.lists] == [3]
 
 
-def test_nothing_is_written_outside_the_result(tiny):
-    memory = tiny.driver.device.memory.contents
-    rng = np.random.default_rng(0)
-    with commands_on(tiny) as (commands, session):
+def test_nothing_is_written_outside_the_result():
+    device, rng = open_core(), np.random.default_rng(0)
+    memory = device.driver.device.memory.contents
+    with commands_on(device) as (commands, session):
         x, factor = (commands.write(random_integers(rng, *shape)) for shape in ((3, 9, 5), (9, 7)))
-        result = commands.mode_product(x, factor, 1, 0, np.int64).array
+        result = commands.mode_product(x, factor, 1, np.int64).array
         before = memory.copy()
         session.run()
     changed = np.flatnonzero(memory != before)
@@ -183,7 +183,7 @@ def test_one_error_response_reaches_the_caller(target, offset):
     def multiply(device):
         with commands_on(device) as (commands, _):
             x, factor = (commands.write(np.ones(shape, np.int16)) for shape in ((16, 16), (16, 4)))
-            result = commands.mode_product(x, factor, 0, 0, np.int16)
+            result = commands.mode_product(x, factor, 0, np.int16)
             commands.read(result)
         arrays = {"tensor": x, "factor": factor, "result": result}
         return {name: each.array.address for name, each in arrays.items()} | {"commands": 4096}

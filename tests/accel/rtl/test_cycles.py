@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from accel.engines.protocol import resized
-from accel.rtl.cycles import estimate
 from accel.rtl.geometry import GEOMETRIES
-from accel.rtl.memory import Conditions
+from accel.rtl.simulation.cycles import estimate
+from accel.rtl.simulation.memory import Conditions
 from tests.accel.rtl.cores import commands_on, open_core
 
 pytestmark = pytest.mark.fpga
@@ -27,7 +27,7 @@ def run(kind, shape, mode, width, **conditions):
             commands.contract(x, other, mode)
         else:
             factor = commands.write(np.zeros((shape[mode], width), np.int16))
-            commands.read(commands.mode_product(x, factor, mode, 0, kind))
+            commands.read(commands.mode_product(x, factor, mode, kind))
     elapsed, *moved = np.subtract(device.driver.device.simulator.traffic, before)
     counters = session.register("cycles"), session.register("busy")
     return session.lists[0][0], *counters, elapsed, sum(moved)

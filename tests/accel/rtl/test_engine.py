@@ -10,7 +10,7 @@ from tensorly.tenalg import mode_dot
 import accel
 from accel.errors import DeviceError
 from accel.fpga.opening import open_simulated
-from accel.rtl.scaling import scale
+from accel.rtl.scaling import fill_range
 from eval.fpga.modelled import ModelledDesign
 from tests.accel.fpga.cases import decaying
 from tests.accel.reference import exact_error, true_error
@@ -33,20 +33,30 @@ def scan_like(shape):
 
 @given(arrays(np.float64, (3, 4), elements=st.floats(-1e300, 1e300)))
 def test_scaling_fills_the_range_and_rounds_to_nearest(array):
-    values, exponent, peak, energy, noise = scale(array)
+    values = np.empty(array.shape, np.int16)
+    exponent, noise = fill_range(array, values)
     errors = np.ldexp(array, -exponent) - values
     assert abs(errors).max() <= 0.5
-    assert peak == abs(values.astype(int)).max()
-    assert peak >= 16384 or not array.any()
-    assert energy == (values.astype(int) ** 2).sum()
+    assert abs(values.astype(int)).max() >= 16384 or not array.any()
     assert noise == pytest.approx((errors**2).sum())
 
 
 @pytest.mark.parametrize("dtype", [">i2", "i4", "i8", "f4", ">f8"])
 def test_whole_numbers_of_16_bits_stay_exact(dtype):
-    array = np.array([[-32768, 1], [32767, 0]], dtype).T
-    scaled = scale(array)
-    assert (scaled.values == array).all() and scaled.exponent == scaled.noise == 0
+    array, values = np.array([[-32768, 1], [32767, 0]], dtype).T, np.empty((2, 2), np.int16)
+    assert fill_range(array, values) == (0, 0) and (values == array).all()
+
+
+@pytest.mark.parametrize("mean", [0, 3])
+@pytest.mark.parametrize("noise", [1e-3, 3e-3])
+def test_a_small_error_is_within_3_percent_of_the_exact_hosvds(modelled, mean, noise):
+    rng = np.random.default_rng(0)
+    tensor = rng.normal(size=(8, 8, 8))
+    for mode, length in enumerate((100, 90, 30)):
+        tensor = mode_dot(tensor, rng.normal(size=(length, 8)) + mean * np.eye(1, 8), mode)
+    tensor += rng.normal(0, noise * np.sqrt(np.mean(tensor**2)), tensor.shape)
+    result = accel.rhosvd(tensor, 8, device=modelled)
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, (8, 8, 8))
 
 
 def test_the_papers_case_takes_under_a_million_cycles(modelled):
@@ -169,4 +179,5 @@ def test_a_bus_error_reaches_the_user():
     device = open_core(failing_read=(4096 + 256 * 128) + 64)  # in the first buffer after the list
     with pytest.raises(DeviceError, match="memory answered a read with an error"):
         accel.rhosvd(decaying((8, 8, 8)), 2, device=device)
+    device.driver.free_spare()
     assert not device.driver.device.memory.allocated

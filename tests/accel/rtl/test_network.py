@@ -7,14 +7,22 @@ from onnx.reference import ReferenceEvaluator
 
 import accel
 from accel.errors import DeviceError
+from accel.rtl.geometry import GEOMETRIES
 from accel.rtl.network.graph import read_graph
 from accel.rtl.network.layers import modelled
 from accel.rtl.network.quantising import quantised
+from accel.rtl.network.scheduling import scheduled, tables_of
+from accel.rtl.simulation.cycles import estimate
+from accel.rtl.simulation.memory import Conditions
+from bgsub.model import evidence
+from bgsub.model.network import WEIGHTS
+from bgsub.settings import TILE
 from tests.accel.rtl.cores import open_core
 
 pytestmark = pytest.mark.fpga
 
 LIMIT = 3.0
+KV260 = GEOMETRIES["kv260"]
 NEAREST = {
     "mode": "nearest",
     "coordinate_transformation_mode": "asymmetric",
@@ -84,7 +92,7 @@ def test_images_of_several_sizes_take_one_start(design, conditions):
     given = images((8, 72), (4, 4), (12, 8))  # the later ones meet what the first left in memory
     for image, found in zip(given, network(given), strict=True):
         np.testing.assert_array_equal(found, modelled(graph, image))
-        expected = ReferenceEvaluator(model).run(None, {"x": image[None]})[0][0]
+        expected = reference(model, image)
         np.testing.assert_allclose(found, expected, atol=2e-3 * abs(expected).max())
     assert (device.report()["device_starts"], device.report()["device_ran"]) == (1, ["network"])
 
@@ -98,11 +106,63 @@ def test_the_kv260_runs_a_network_between_decompositions():
     assert network([]) == []
 
 
-def test_inputs_beyond_the_limit_saturate(tiny):
-    model = built(unet).SerializeToString()
-    (image,) = images((8, 8))
-    (found,) = tiny.network(model, LIMIT)([100 * image])
-    np.testing.assert_array_equal(found, modelled(quantised(read_graph(model), LIMIT), 100 * image))
+def reference(model, image):
+    return ReferenceEvaluator(model).run(None, {"x": image[None]})[0][0]
+
+
+def test_maps_that_fit_on_chip_never_reach_memory():
+    model, device = built(unet), open_core()
+    network, simulator = device.network(model.SerializeToString(), LIMIT), device.driver.device
+    written = []
+    for image in images((8, 16), (32, 96)):
+        before = simulator.simulator.traffic.bytes_written
+        (found,) = network([image])
+        np.testing.assert_allclose(found, reference(model, image), atol=2e-3 * abs(found).max())
+        written.append((simulator.simulator.traffic.bytes_written - before) / (2 * found.size))
+    assert written[0] < 2  # the result alone, and its border
+    assert written[1] > 4
+
+
+def test_inputs_beyond_the_limit_get_coarser_scales(tiny):
+    model, (image,) = built(unet), images((8, 8))
+    network = tiny.network(model.SerializeToString(), LIMIT)
+    expected = reference(model, 100 * image)
+    np.testing.assert_allclose(network([100 * image])[0], expected, atol=5e-3 * abs(expected).max())
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        network([np.where(image > 2, np.nan, image)])
+
+
+def test_a_map_that_saturates_is_computed_again_and_leaves_no_trace():
+    """No random probe looks like these weights, so they give far more for their own pattern."""
+    b, device = Builder(), open_core()
+    pattern = b.rng.choice([-1.0, 1.0], (3, 30, 30)).astype(np.float32)
+    b.conv(b.node("Conv", "x", b.constant(pattern[None])), 1, 1, 1)
+    model = b.model().SerializeToString()
+    network, (image,) = device.network(model, LIMIT), images((30, 30))
+    (found,) = network([LIMIT * pattern])
+    np.testing.assert_allclose(found, reference(b.model(), LIMIT * pattern), rtol=1e-3)
+    assert (starts := device.driver.starts) > 1
+    fine = modelled(quantised(read_graph(model), LIMIT), image)
+    np.testing.assert_array_equal(network([image])[0], fine)
+    assert device.driver.starts == starts + 1
+
+
+def cycles_of(graph, height, width):
+    tables = tables_of(graph.layers, KV260)
+    commands = scheduled(graph.layers, tables, KV260, height, width).commands
+    return sum(estimate(command, KV260, Conditions()).cycles for command in commands)
+
+
+def test_no_frame_of_bgsub_passes_its_cycles():
+    model, device = WEIGHTS.read_bytes(), accel.open_device("rtl-sim")
+    graph = quantised(read_graph(model), evidence.LIMIT)
+    planes = np.random.default_rng(0).uniform(-1, 1, (len(evidence.PLANES), 3 * TILE, 4 * TILE))
+    planes = planes.astype(np.float32)
+    (found,) = device.network(model, evidence.LIMIT)([planes])
+    np.testing.assert_array_equal(found, modelled(graph, planes))
+    assert cycles_of(graph, *planes.shape[1:]) == pytest.approx(device.driver.cycles, rel=0.03)
+
+    assert cycles_of(graph, 128, 160) < 400_000 and cycles_of(graph, 272, 480) < 2_000_000
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import accel
 from accel.errors import DeviceError
 from accel.fpga.layout import Flag, Opcode
-from accel.rtl import model, recording
+from accel.rtl import recording
+from accel.rtl.simulation import model
 from tests.accel.fpga.cases import decaying
 from tests.accel.reference import exact_error, true_error
 from tests.accel.rtl.cores import TINY, commands_on, open_core, random_integers

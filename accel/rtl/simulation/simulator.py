@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.errors import DeviceError
-from accel.fpga.compiler import load_library
 from accel.fpga.layout import REGISTERS, Control
-from accel.rtl.memory import Conditions
+from accel.fpga.simulation.compiler import load_library
+from accel.rtl.simulation.memory import Conditions
 
 _SLICE = 8192  # cycles that a poll of `control` may run, between looks at the clock and Ctrl-C
 _AT_REST = int(Control.DONE | Control.IDLE)

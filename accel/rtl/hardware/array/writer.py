@@ -8,10 +8,10 @@ from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import Component, In, Out
 
 from accel.rtl.geometry import BURST_BEATS, DATA_BITS, LIMB_BITS, WIDE_BEATS, Geometry, log2
+from accel.rtl.hardware.array.feeder import tile_layout
+from accel.rtl.hardware.array.walker import Walker, burst_layout
 from accel.rtl.hardware.axi import write_port
-from accel.rtl.hardware.feeder import tile_layout
 from accel.rtl.hardware.job import view_signature
-from accel.rtl.hardware.walker import Walker, burst_layout
 from accel.rtl.hardware.wires import copy_signals, register
 
 _QUEUED_BEATS = 32
@@ -41,10 +41,10 @@ class Writer(Component):
                 "bus": Out(write_port(geometry)),
                 "settled": Out(1),  # every burst so far has its response
                 "failed": Out(1),
+                "clear_peak": In(1),
                 "peak": Out(DATA_BITS),
-                "used_bits": Out(
-                    geometry.sum_bits
-                ),  # the OR of all results, negative ones inverted
+                # The OR of all results, with negative ones inverted.
+                "used_bits": Out(geometry.sum_bits),
             }
         )
 
@@ -137,7 +137,7 @@ class Writer(Component):
         while len(sizes) > 1:
             pairs = zip(sizes[::2], sizes[1::2], strict=True)
             sizes = [register(m, Mux(one > other, one, other)) for one, other in pairs]
-        with m.If(self.start):
+        with m.If(self.clear_peak):
             m.d.sync += self.peak.eq(0)
         with m.Elif(sizes[0] > self.peak):
             m.d.sync += self.peak.eq(sizes[0])

@@ -19,8 +19,8 @@ from pynqmetadata.frontends import Metadata
 
 from accel.fpga.boards import Board
 from accel.fpga.design import Design, Simulator
-from accel.fpga.hwh import handoff
 from accel.fpga.layout import ALIGNMENT
+from accel.fpga.simulation.hwh import handoff
 
 SLOWDOWN = 10  # how much longer than a board the driver waits for a simulator
 

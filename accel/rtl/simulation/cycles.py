@@ -13,7 +13,7 @@ import numpy as np
 
 from accel.fpga.layout import COMMAND_BYTES, ElementType, Flag, Opcode
 from accel.rtl.geometry import BURST_BEATS, WIDE_BEATS, Geometry, log2
-from accel.rtl.memory import Conditions
+from accel.rtl.simulation.memory import Conditions
 
 # Depths of the pipelines, in cycles.
 _DECODING = 16  # besides the bits of its multiplications
@@ -24,6 +24,7 @@ _CHOOSING_STEP = 8
 _RESTING = 4  # from one tile's last word to the next tile's capture
 _WRITING = 18  # from a tile's last word to the end of the command, but for the memory's reply
 _MEASURING = 30  # a fitted result's bits, about
+_ON_CHIP = Conditions(latency=5)  # the memory of maps, as if it were behind a port
 _EACH_PIVOT = 66  # of Gram-Schmidt: its pipelines and its square root, besides the adder trees
 
 
@@ -32,7 +33,9 @@ class View(NamedTuple):
 
     pitch: int
     stride: int
+    step: int  # from row to row
     transposed: bool = False
+    on_chip: bool = False
 
 
 class Job(NamedTuple):
@@ -44,12 +47,13 @@ class Job(NamedTuple):
     result: View
     beats: int  # for each word of the result
     upper: bool
+    lines: int = 1
 
 
 class Estimate(NamedTuple):
     cycles: int
     busy: int  # cycles in which the array multiplies
-    bytes_moved: int
+    bytes_moved: int  # on chip too
 
 
 def job_of(command: Any, geometry: Geometry) -> Job:
@@ -60,11 +64,19 @@ def job_of(command: Any, geometry: Geometry) -> Job:
 
     def view(rows: int, size: int, transposed: bool = False, beats: int = 1) -> View:
         pitch = geometry.words(size) * beats
-        return View(pitch, rows * pitch, transposed)
+        return View(pitch, rows * pitch, pitch, transposed)
 
     def tensor(rows: int, transposed: bool = False, beats: int = 1) -> View:
         return view(rows, rows if last_mode else inner, transposed, beats)
 
+    def patches(name: str, transposed: bool, flag: Flag) -> View:
+        run, gap, step = (int(command[f"{name}_{field}"]) for field in ("run", "gap", "step"))
+        return View(run, run + gap, step, transposed, bool(command["flags"] & flag))
+
+    if command["opcode"] == Opcode.CONVOLVE:
+        left = patches("left", True, Flag.LEFT_ON_CHIP)
+        result = patches("result", False, Flag.RESULT_ON_CHIP)
+        return Job(inner, width, length, left, view(length, width), result, beats, False, outer)
     if contracting:
         views = (tensor(length, not last_mode), tensor(width, not last_mode))
         upper = bool(command["flags"] & Flag.UPPER)
@@ -79,7 +91,7 @@ def job_of(command: Any, geometry: Geometry) -> Job:
 
 
 def estimate(command: Any, geometry: Geometry, memory: Conditions, runs: int = 1) -> Estimate:
-    """For one command of a decomposition, given as anything that has its fields by name.
+    """For one command, given as anything that has its fields by name.
 
     It `runs` more than once to fit a shift, or to finish a basis.
     """
@@ -115,16 +127,17 @@ def _product(job: Job, geometry: Geometry, memory: Conditions) -> tuple[int, int
     summed = drained = 0.0
     busy = words = 0
     steps = product(
+        range(job.lines),
         _pieces(job.m, geometry.block_rows),
         _pieces(job.n, geometry.block_columns),
         _pieces(job.k, geometry.depth),
     )
-    for number, ((row, m), (column, n), (first_k, k)) in enumerate(steps):
+    for number, (_, (row, m), (column, n), (first_k, k)) in enumerate(steps):
         ports, asked = port_free[number % geometry.ways], freed.popleft() + _REQUESTING
         for side, (view, size) in enumerate(((job.rows, m), (job.columns, n))):
             rows, across = (size, k) if view.transposed else (k, size)
             burst, duration = _transfer(view, rows, geometry.words(across), memory)
-            ports[side] = max(ports[side], asked + burst + memory.latency) + duration
+            ports[side] = max(ports[side], asked + burst + _behind(view, memory).latency) + duration
             words += rows * geometry.words(across)
         complete = first_k + k == job.k
         diagonal = column - row if job.upper and not complete else None
@@ -134,8 +147,12 @@ def _product(job: Job, geometry: Geometry, memory: Conditions) -> tuple[int, int
             drained = summed + drain
             busy += k
         freed.append(summed)
-    words += job.m * geometry.words(job.n) * job.beats
-    return round(drained + _WRITING + memory.latency), busy, words
+    words += job.lines * job.m * geometry.words(job.n) * job.beats
+    return round(drained + _WRITING + _behind(job.result, memory).latency), busy, words
+
+
+def _behind(view: View, memory: Conditions) -> Conditions:
+    return _ON_CHIP if view.on_chip else memory
 
 
 def _pieces(length: int, piece: int) -> list[tuple[int, int]]:
@@ -146,9 +163,9 @@ def _pieces(length: int, piece: int) -> list[tuple[int, int]]:
 def _transfer(view: View, rows: int, words: int, memory: Conditions) -> tuple[float, float]:
     """The mean burst of a rectangle, and the cycles that a port takes over it."""
     segment, offset = np.divmod(np.arange(words), view.pitch)
-    addresses = np.arange(rows)[:, None] * view.pitch + segment * view.stride + offset
+    addresses = np.arange(rows)[:, None] * view.step + segment * view.stride + offset
     bursts = np.count_nonzero((offset == 0) | (addresses % BURST_BEATS == 0))
-    beats = rows * words
+    beats, memory = rows * words, _behind(view, memory)
     return beats / bursts, max(beats, (bursts * memory.latency + beats) / memory.open_bursts)
 
 

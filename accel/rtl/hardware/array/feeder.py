@@ -5,9 +5,9 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Component, In, Out
 
 from accel.rtl.geometry import Geometry, log2
+from accel.rtl.hardware.array.sweep import Sweep, step_sweep
+from accel.rtl.hardware.array.walker import Move
 from accel.rtl.hardware.job import extent_signature
-from accel.rtl.hardware.sweep import Sweep, step_sweep
-from accel.rtl.hardware.walker import Move
 from accel.rtl.hardware.wires import copy_signals, register
 
 

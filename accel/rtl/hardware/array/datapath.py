@@ -7,14 +7,14 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, connect, flipped
 
 from accel.rtl.geometry import BIAS_INPUT, DATA_BITS, LIMB_BITS, Geometry, log2
+from accel.rtl.hardware.array.drain import Drain
+from accel.rtl.hardware.array.feeder import Feeder
+from accel.rtl.hardware.array.lane import RESULT_LATENCY, Lane
+from accel.rtl.hardware.array.loader import READ_LATENCY, Loader
+from accel.rtl.hardware.array.writer import Writer
 from accel.rtl.hardware.axi import read_port, write_port
-from accel.rtl.hardware.drain import Drain
-from accel.rtl.hardware.feeder import Feeder
 from accel.rtl.hardware.job import job_signature
-from accel.rtl.hardware.lane import RESULT_LATENCY, Lane
-from accel.rtl.hardware.loader import READ_LATENCY, Loader
 from accel.rtl.hardware.wires import Copy, copy_signals, flattened, register, rotated
-from accel.rtl.hardware.writer import Writer
 
 _ORDER_DELAY = READ_LATENCY + 2  # an order reaches the lanes just after its tile's last operands
 _EMIT_DELAY = _ORDER_DELAY + RESULT_LATENCY
@@ -41,6 +41,7 @@ class Datapath(Component):
                 "finished": Out(1),
                 "read_failed": Out(1),
                 "write_failed": Out(1),
+                "clear_peak": In(1),
                 "peak": Out(DATA_BITS),
                 "used_bits": Out(geometry.sum_bits),
             }
@@ -90,6 +91,7 @@ class Datapath(Component):
             self.multiplying.eq(register(m, feeder.reading)),
             self.read_failed.eq(register(m, rows_failed | columns_failed)),
             self.write_failed.eq(writer.failed),
+            writer.clear_peak.eq(self.clear_peak),
             self.peak.eq(writer.peak),
             self.used_bits.eq(writer.used_bits),
         ]

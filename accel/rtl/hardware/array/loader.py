@@ -8,10 +8,10 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out
 
 from accel.rtl.geometry import DATA_BITS, Geometry, log2
+from accel.rtl.hardware.array.sweep import step_sweep
+from accel.rtl.hardware.array.walker import Move, Walker, burst_layout
 from accel.rtl.hardware.axi import read_port
 from accel.rtl.hardware.job import extent_signature, operand_signature
-from accel.rtl.hardware.sweep import step_sweep
-from accel.rtl.hardware.walker import Move, Walker, burst_layout
 from accel.rtl.hardware.wires import copy_signals, register, rotated
 
 READ_LATENCY = 2  # cycles from `read` to `values`

@@ -1,5 +1,5 @@
 // The core's surroundings in simulation: a host on its control port, and memory.hpp on its masters.
-// The driver's side of this is accel/rtl/simulator.py.
+// The driver's side of this is simulator.py.
 //
 // "core.cc" is Yosys's translation of the Verilog. "ports.h" defines WORD_BYTES, WRITING_PORT,
 // and READING_PORTS(X), which applies X to the name of each master.

@@ -6,8 +6,8 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 
 from accel.fpga import layout
-from accel.fpga.cache import cached_file
-from accel.fpga.compiler import run_compiler
+from accel.fpga.simulation.cache import cached_file
+from accel.fpga.simulation.compiler import run_compiler
 from accel.rtl.geometry import Geometry
 
 _HERE = Path(__file__).parent
@@ -33,8 +33,9 @@ def tool_versions() -> list[str]:
 def simulator_library(geometry: Geometry, board_number: int) -> Path:
     """Built on first use. Finding it afterwards loads neither Amaranth nor Yosys."""
     sources = [
-        *sorted((_HERE / "hardware").glob("*.py")),
-        *(_HERE / name for name in ("geometry.py", "yosys.py", "build.py", *_HARNESS)),
+        *sorted((_HERE.parent / "hardware").rglob("*.py")),
+        *(_HERE.parent / name for name in ("geometry.py", "yosys.py")),
+        *(_HERE / name for name in ("build.py", *_HARNESS)),
         Path(layout.__file__),
     ]
     key = [repr((geometry, board_number)), *tool_versions()]

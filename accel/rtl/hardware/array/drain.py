@@ -4,8 +4,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import Component, In, Out
 
 from accel.rtl.geometry import WIDE_BEATS, Geometry
-from accel.rtl.hardware.feeder import tile_layout
-from accel.rtl.hardware.lane import order_signature
+from accel.rtl.hardware.array.feeder import tile_layout
+from accel.rtl.hardware.array.lane import order_signature
 from accel.rtl.hardware.wires import register
 
 

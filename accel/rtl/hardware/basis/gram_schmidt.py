@@ -16,7 +16,7 @@ from amaranth.lib.wiring import Component, In, Out, Signature
 from accel.fpga.layout import Status
 from accel.rtl.geometry import DATA_BITS, UNIT_BITS, WIDE_BEATS, Geometry, log2
 from accel.rtl.hardware.axi import read_port
-from accel.rtl.hardware.basis_lane import (
+from accel.rtl.hardware.basis.lane import (
     PRODUCT,
     PRODUCT_AT,
     VALUE,
@@ -25,6 +25,7 @@ from accel.rtl.hardware.basis_lane import (
     BasisLane,
     InverseRoot,
 )
+from accel.rtl.hardware.basis.maps import banks_signature
 from accel.rtl.hardware.streams import Bursts, count_bits
 from accel.rtl.hardware.wires import Copy, register
 
@@ -64,7 +65,10 @@ def basis_signature(geometry: Geometry) -> Signature:
 
 
 class GramSchmidt(Component):
-    """Ends with a pulse of `failed`, or with one of `storing` and then the result's words."""
+    """Ends with a pulse of `failed`, or with one of `storing` and then the result's words.
+
+    While it rests, `banks` may use its memory.
+    """
 
     def __init__(self, geometry: Geometry, prefix: str) -> None:
         self._geometry = geometry
@@ -89,6 +93,7 @@ class GramSchmidt(Component):
                 "room": In(1),
                 "push": Out(1),
                 "word": Out(8 * geometry.word_bytes),
+                "banks": In(banks_signature(geometry)),
             }
         )
 
@@ -271,18 +276,26 @@ class GramSchmidt(Component):
             self.loading.eq(scan.running),
         ]
         halves = [word.word_select(number, VALUE.width) for number in range(2 * count)]
-        values = [
-            register(m, (low + Mux(job.paired, high, 0))[: VALUE.width])
+        sums = [
+            (low + Mux(job.paired, high, 0))[: VALUE.width]
             for low, high in zip(halves[::2], halves[1::2], strict=True)
         ]
-        loading = register(m, arrived)
+        banks = self.banks
+        values = [
+            register(m, Mux(banks.write, banks.word.word_select(number, VALUE.width), total))
+            for number, total in enumerate(2 * sums)
+        ]
+        loading = register(m, arrived | banks.write)
+        row = register(m, Mux(banks.write, banks.row, scan.address[:-1]))
         computed_address = register(m, self._address, WRITE_AT - 1)
-        address = register(m, Mux(loading, register(m, scan.address[:-1]), computed_address))
+        address = register(m, Mux(loading, row, computed_address))
         for number, lane in enumerate(lanes):
+            fetched = arrived & (scan.part == number // count)
+            stored = banks.write & (banks.bank == number // len(values))
             m.d.comb += [
                 lane.loading.eq(loading),
-                lane.loaded.eq(values[number % count]),
-                lane.write.eq(changes | register(m, arrived & (scan.part == number // count), 2)),
+                lane.loaded.eq(values[number % len(values)]),
+                lane.write.eq(changes | register(m, fetched | stored, 2)),
                 lane.write_address.eq(address),
             ]
 
@@ -301,9 +314,14 @@ class GramSchmidt(Component):
         scan = self._scan(m, count, self.storing, self.room)
         at_end = register(m, Mux(scan.running, scan.in_last_group, self._order.last_group))
         last_lane = self.job.length[: log2(len(lanes))]
+        banks, address = self.banks, Mux(scan.running, scan.address, self._address)
         for number, lane in enumerate(lanes):
-            m.d.comb += lane.address.eq(Mux(scan.running, scan.address, self._address))
-            m.d.comb += lane.inside.eq(~at_end | register(m, last_lane >= number))
+            bank, place = divmod(number, len(lanes) // len(banks.rows))
+            m.d.comb += [
+                lane.address.eq(Mux(banks.reading, banks.rows[bank], address)),
+                lane.inside.eq(banks.reading | ~at_end | register(m, last_lane >= number)),
+                banks.words[bank].word_select(place, VALUE.width).eq(lane.value),
+            ]
 
         part, limit = register(m, scan.part, VALUE_AT), 1 << DATA_BITS - 1
         dropped = UNIT_BITS - (DATA_BITS - 1)

@@ -1,0 +1,1 @@
+"""The matrix product: loaders -> feeder -> lanes -> drain -> writer, joined by `datapath`."""
