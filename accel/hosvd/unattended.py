@@ -91,11 +91,13 @@ def _kept(basis: Rounded, image: Rounded, overlaps: Rounded | None) -> tuple[Arr
     ‖X − Q Z‖² = ‖X‖² − 2⟨Q, X Zᵀ⟩ + ⟨QᵀQ, Z Zᵀ⟩ however Q and Z were rounded. The image is X Zᵀ and
     the overlaps are Z Zᵀ, which is Qᵀ times the image if that came from a Gram matrix.
     """
-    q = basis.values
-    lengths, inside = q.T @ q, q.T @ image.values
-    shared = inside if overlaps is None else overlaps.values
-    strengths = 2 * inside.diagonal() - np.einsum("ij,ij->j", lengths, shared)
-    lengths.flat[:: len(lengths) + 1] -= 1  # the rest is so small that float32 holds it
+    q, y = basis.values, image.values
     factor = q.astype(np.float32)
-    factor -= factor @ np.multiply(lengths, 0.5, dtype=np.float32)
-    return factor, strengths
+    excess = factor.T @ factor  # QᵀQ − I, of which only the diagonal needs more than float32
+    excess.flat[:: len(excess) + 1] = np.einsum("ij,ij->j", q, q) - 1
+    drift = factor @ excess
+    factor -= 0.5 * drift
+    if overlaps is None:
+        return factor, np.einsum("ij,ij->j", q - drift, y)
+    shared = overlaps.values.diagonal() + np.einsum("ij,ij->j", excess, overlaps.values)
+    return factor, 2 * np.einsum("ij,ij->j", q, y) - shared
