@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data.scenes.textures import Size, between, colour, rough, surface
+from data.scenes.textures import Size, between, colour, noise, rough, surface
 
 POSES = 6
 PARTS = 5
@@ -87,6 +87,44 @@ def _creature(rng: Generator) -> Draw:
     return draw
 
 
+def _sprig(rng: Generator) -> Draw:
+    """Something ragged, with gaps: a branch that is carried, a bicycle, a flock."""
+    count, leaf = int(between(rng, 8, 120)), between(rng, 0.3, 1)
+    starts = 0.5 + np.clip(rng.normal(0, 0.17, (count, 2)), -0.38, 0.38)
+    ends, parts = starts + rng.normal(0, 0.04, (count, 2)), rng.integers(1, 4, count)
+
+    def draw(canvas: np.ndarray, phase: float) -> None:
+        for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            end = end + 0.01 * np.sin(phase + index)
+            _limb(canvas, start, end, leaf * 0.7 / count**0.5, int(parts[index]))
+
+    return draw
+
+
+def _car(rng: Generator) -> Draw:
+    """As a camera above a road sees one: bonnet, windscreen, roof and a flank."""
+    half, taper, flank = rng.uniform(0.25, 0.42), rng.uniform(0.7, 1), rng.uniform(-0.12, 0.12)
+    edges = np.sort(rng.uniform(0.15, 0.8, 3))
+
+    def slab(canvas: np.ndarray, top: float, bottom: float, inset: float, part: int) -> None:
+        sides = ((-1, top), (1, top), (1, bottom), (-1, bottom))
+        corners = [(0.5 + s * (half - inset) * (taper + (1 - taper) * y), y) for s, y in sides]
+        corners = np.array(corners) + np.outer([y - 0.5 for _, y in sides], (flank, 0))
+        cv2.fillPoly(canvas, [_points(canvas, corners)], (part,))
+
+    def draw(canvas: np.ndarray, phase: float) -> None:
+        slab(canvas, 0.12, 0.9, 0, 1)
+        slab(canvas, 0.07, 0.94, 0.04, 1)
+        slab(canvas, edges[0], edges[0] + 0.05, 0.06, 2)
+        slab(canvas, edges[1], max(edges[2], edges[1] + 0.1), 0.04, 2)
+        slab(canvas, 0.85, 0.94, 0.1, 3)
+        for side in (-1, 1):
+            x = 0.5 + side * (half - 0.07) + 0.3 * flank
+            _limb(canvas, (x - 0.02, 0.83), (x + 0.02, 0.83), 0.05, 5)
+
+    return draw
+
+
 def _parcel(rng: Generator) -> Draw:
     half = rng.uniform(0.25, 0.48, 2)
     corners = 0.5 + half * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
@@ -96,19 +134,29 @@ def _parcel(rng: Generator) -> Draw:
 def looks(rng: Generator, extent: float, ground: np.ndarray, vivid: bool) -> Pose:
     """A thing of `extent` pixels. Unless `vivid`, its colours may be near those of the `ground`."""
     side = int(np.clip(2 * extent, 16, 200))
-    draw = (_walker, _vehicle, _creature, _parcel)[rng.choice(4, p=(0.35, 0.25, 0.25, 0.15))](rng)
+    shapes = {
+        _walker: 0.33,
+        _vehicle: 0.16,
+        _car: 0.16,
+        _creature: 0.19,
+        _parcel: 0.1,
+        _sprig: 0.06,
+    }
+    draw = list(shapes)[rng.choice(len(shapes), p=list(shapes.values()))](rng)
     main = colour(rng)
     palette = np.array(
         [main + rng.choice([0.1, 1]) * (colour(rng) - main) for _ in range(PARTS + 1)]
     )
     if rng.random() < 0.15:  # a silhouette, which only its shape tells from a shadow
         palette[:] = ground * rng.uniform(0.1, 0.8)
+        palette *= np.exp(rng.normal(0, between(rng, 0.03, 0.5), (PARTS + 1, 1)))
     if vivid:
         palette += np.where(np.abs(palette - ground).max(axis=1, keepdims=True) < 50, 128, 0)
         palette %= 256
     elif rng.random() < 0.3:
         palette = ground + (palette - ground) * rng.uniform(0.15, 0.6)
     grain = np.exp(between(rng, 0.005, 0.35) * rough(rng, (side, side), side / between(rng, 2, 16)))
+    grain *= np.exp(between(rng, 0.02, 0.4) * noise(rng, (side, side), side / 2))  # shading
     pattern = surface(rng, (side, side)) if rng.random() < 0.25 else None
     patterned = rng.integers(1, 3)
 
@@ -124,6 +172,10 @@ def looks(rng: Generator, extent: float, ground: np.ndarray, vivid: bool) -> Pos
         return cv2.resize(sprite, (max(2, round(extent)),) * 2, interpolation=cv2.INTER_AREA)
 
     return pose
+
+
+def defocused(pose: Pose, spread: float) -> Pose:
+    return cache(lambda index: cv2.GaussianBlur(pose(index), (0, 0), spread))
 
 
 def flat_box(rng: Generator, extent: float, ground: np.ndarray) -> Pose:
@@ -162,7 +214,8 @@ class Figure:
 
 
 def route(rng: Generator, habit: str, size: Size, extent: float, frames: int) -> np.ndarray:
-    """The places of a figure that passes, stops, leaves, lingers, appears or is followed."""
+    """The places of a figure that passes, stops, leaves, appears, lingers, sweeps or is
+    followed."""
     time, spot = np.arange(frames, dtype=float), rng.uniform(0.1, 0.9, 2) * size
     angle = rng.choice([0, np.pi, rng.uniform(0, 2 * np.pi)]) + rng.normal(0, 0.15)
     heading = np.array([np.cos(angle), np.sin(angle)])
@@ -179,6 +232,8 @@ def route(rng: Generator, habit: str, size: Size, extent: float, frames: int) ->
         )
     elif habit == "appears":
         along = np.where(time < moment, 10.0 * max(size), rng.choice([0, speed]) * (time - moment))
+    elif habit == "sweeps":
+        along = extent * rng.uniform(0.4, 0.9) * np.sin(time * between(rng, 0.1, 0.6) + moment)
     else:
         spot = rng.uniform(0.25, 0.75, 2) * size
         swing = (extent + 8) * between(rng, *((0.1, 1) if habit == "followed" else (0.6, 2)))

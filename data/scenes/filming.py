@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import av
@@ -18,7 +19,8 @@ KINDS = {
     "passers": 0.75,  # a few figures cross the scene
     "crowd": 0.12,  # many do
     "tiny": 0.3,  # figures of a few pixels
-    "giant": 0.12,  # one that fills much of the view
+    "giant": 0.16,  # one that fills much of the view
+    "occluder": 0.06,  # some sweep to and fro close to the lens, out of focus
     "stopper": 0.45,  # one arrives, and rests
     "leaver": 0.35,  # one rests from the start, and leaves
     "lingerer": 0.15,  # one never goes far
@@ -26,12 +28,15 @@ KINDS = {
     "followed": 0.14,  # the camera follows one, or it bobs in place
     "faint": 0.75,  # their colours may be near the ground's
     "shadows": 0.5,
-    "glare": 0.12,  # figures light the ground around them, or leave a wake
+    "overhead": 0.35,  # a shadow is its figure's own outline, set aside
+    "glare": 0.2,  # figures light the ground around them, or leave a wake
     "exposure": 0.3,
     "sun": 0.25,
     "cloud": 0.12,
-    "beam": 0.1,
-    "sway": 0.3,
+    "beam": 0.13,
+    "sway": 0.22,
+    "boughs": 0.18,  # they toss in front of the scene
+    "shimmer": 0.03,  # of hot air
     "water": 0.2,
     "smoke": 0.08,
     "flicker": 0.05,
@@ -47,6 +52,7 @@ KINDS = {
     "grey": 0.3,
     "noise": 0.85,
     "blur": 0.4,
+    "smear": 0.35,  # what moves is blurred
     "raw": 0.2,  # the codec keeps even the noise
     "swell": 0.0,
     "plain": 0.0,  # flat boxes on a drawn backdrop, with no codec or with JPEG
@@ -57,13 +63,13 @@ PLAIN_KINDS = {
     "tiny": 0.1,
     "stopper": 0.3,
     "leaver": 0.35,
-    "apparition": 0.3,
+    "apparition": 0.4,
     "exposure": 0.3,
     "swell": 0.08,
-    "flicker": 0.15,
-    "swarm": 0.04,
+    "flicker": 0.2,
+    "swarm": 0.05,
     "shake": 0.05,
-    "pan": 0.2,
+    "pan": 0.25,
     "grey": 0.12,
     "noise": 0.9,
     "raw": 0.85,
@@ -82,7 +88,7 @@ class Shot(NamedTuple):
 
     frame: np.ndarray
     cover: np.ndarray  # how much of each pixel is foreground, out of 255
-    identities: np.ndarray  # of the figure that covers most of a pixel, from 1; or 0
+    identities: np.ndarray  # of the figure that covers most of a pixel, from 1 to 255 in turn; or 0
     unmoved: np.ndarray  # 1 on figures that have not moved since the first frame
     passing: np.ndarray  # 1 on background that is changed only for now: shadows, waves, leaves
 
@@ -150,6 +156,7 @@ class _Stage:
             _figure(rng, "passes", between(rng, 1, 1.6) * size[1], ground, frames, vivid=False)
             for _ in range(rng.random() < 0.25 and "shadows" in kinds)
         ]
+        self._shutter = rng.uniform(0.2, 0.8) * ("smear" in kinds)
         self._caption = textures.caption(rng, size) if "caption" in kinds else None
         self._shadows, self._sensor = _Shadows(rng, kinds, size), _Sensor(rng, kinds, size)
 
@@ -159,7 +166,7 @@ class _Stage:
             self._shadows.cast(figure.sprite(index), matrix, picture, passing)
         for figure in self._unseen:
             self._shadows.cast(figure.sprite(index), view @ figure.matrix(index), picture, passing)
-        cover, identities, unmoved = _paint(self._cast, matrices, index, picture)
+        cover, identities, unmoved = _paint(self._cast, matrices, index, picture, self._shutter)
         for effect in self._lights:
             picture = effect(picture, index)
         if self._caption is not None:
@@ -180,11 +187,11 @@ def _ground(
     ground = (textures.plain_backdrop if "plain" in kinds else textures.backdrop)(rng, size)
     restless = np.zeros(size[::-1], np.uint8)
     effects = []
-    for kind in ("sway", "water", "swell", "smoke", "flicker"):
+    for kind in ("sway", "water", "swell", "smoke", "flicker", "boughs", "shimmer"):
         if kind not in kinds:
             continue
         region = textures.patch(rng, size, between(rng, 0.08, 0.8), 1)
-        if kind == "swell":
+        if kind in ("swell", "shimmer"):
             region[:] = 1
         elif kind == "water":
             region[:] = 0
@@ -194,12 +201,12 @@ def _ground(
         elif kind == "sway" and rng.random() < 0.8:
             ground += region[..., None] * (textures.foliage(rng, size) - ground)
         restless |= cv2.dilate(
-            (region > 0.02).view(np.uint8), np.ones((25, 25) if kind == "sway" else (9, 9))
+            (region > 0.02).view(np.uint8),
+            np.ones((45, 45) if kind in ("sway", "boughs") else (9, 9)),
         )
         effects.append(getattr(weather, kind)(rng, size, frames, region))
-    for _ in range(
-        rng.integers(5) * ("plain" not in kinds)
-    ):  # things that might move, and never do
+    # Things that might move, and never do. They would bend with what sways.
+    for _ in range(rng.integers(5) * {"plain", "sway"}.isdisjoint(kinds)):
         parked = _figure(rng, "lingers", between(rng, 0.05, 0.4) * size[1], ground, 1, vivid=False)
         _paint([parked], [parked.matrix(0)], 0, ground)
     return ground, restless | ("rain" in kinds), effects
@@ -221,7 +228,7 @@ def _box(rng: Generator, habit: str, extent: float, ground: np.ndarray, frames: 
     places = figures.route(rng, habit, (ground.shape[1], len(ground)), side, frames)
     places[:, :2], places[:, 2] = places[:, :2].round(), 1
     pose = figures.flat_box(rng, side, ground.mean(axis=(0, 1)))
-    if habit in ("stops", "appears") and rng.random() < 0.4:
+    if habit in ("stops", "appears") and side > 12 and rng.random() < 0.4:
         # It hides a light gap in something as dark as itself, so that it takes an outline away.
         paint, spot = rng.uniform(20, 70), places[-1, :2]
         for reach, level in (
@@ -249,13 +256,24 @@ def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: in
         ]
     for _ in range(rng.integers(1, 8) * ("tiny" in kinds)):
         roles.append((rng.choice(["passes", "passes", "stops"]), between(rng, 4, 16)))
-    roles += [("lingers", between(rng, 6, 14)) for _ in range(200 * ("swarm" in kinds))]
+    if "swarm" in kinds:
+        habit, extent = rng.choice(["lingers", "passes", "appears"]), between(rng, 4, 14)
+        many = min(500, int(rng.uniform(0.1, 0.6) * ground[..., 0].size / extent**2))
+        roles += [(habit, extent * rng.uniform(0.8, 1.2)) for _ in range(many)]
     if "giant" in kinds:
         roles.append((rng.choice(["passes", "stops", "lingers"]), rng.uniform(0.8, 1.7) * height))
     roles.sort(key=lambda role: role[1])  # the larger are the nearer
     if "plain" in kinds:
-        return [_box(rng, *role, ground, frames) for role in roles]
-    return [_figure(rng, *role, ground, frames, vivid="faint" not in kinds) for role in roles]
+        boxes = [_box(rng, *role, ground, frames) for role in roles]
+        if "swarm" in kinds:  # all of one colour
+            for box in boxes:
+                box.pose(0)[:] = boxes[0].pose(0)[0, 0]
+        return boxes
+    cast = [_figure(rng, *role, ground, frames, vivid="faint" not in kinds) for role in roles]
+    for _ in range(rng.integers(1, 4) * ("occluder" in kinds)):
+        near = _figure(rng, "sweeps", rng.uniform(0.6, 1.5) * height, ground, frames, vivid=False)
+        cast.append(replace(near, pose=figures.defocused(near.pose, rng.uniform(0.5, 5))))
+    return cast
 
 
 def _views(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> list[np.ndarray]:
@@ -265,7 +283,7 @@ def _views(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> l
         jolts = rng.normal(0, between(rng, 0.001, 0.02), (frames, 4)) * (*size, 15, 0.1)
         motion += cv2.blur(jolts, (1, int(rng.integers(1, 4))))
     if "pan" in kinds or ("followed" in kinds and rng.random() < 0.8):
-        pace = between(rng, 0.001, 0.06 if "followed" in kinds else 0.015)
+        pace = between(rng, 0.001, 0.12 if "followed" in kinds else 0.015)
         zoom = rng.choice([0, 0.2]) * min(1, 0.01 / pace)
         speed = pace * rng.normal((size[0] / 2, 0, 0, 0), (size[0], size[1] / 3, 2, zoom))
         time = np.maximum(time - rng.choice([0, rng.uniform(0, frames / 2)]), 0)
@@ -280,19 +298,27 @@ def _views(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> l
 
 
 def _paint(
-    cast: list[Figure], matrices: list[np.ndarray], index: int, picture: np.ndarray
+    cast: list[Figure],
+    matrices: list[np.ndarray],
+    index: int,
+    picture: np.ndarray,
+    shutter: float = 0,
 ) -> np.ndarray:
     """Draw the figures. Returns their cover, their identities, and which have yet to move."""
     cover, identities, unmoved = truth = np.zeros((3, *picture.shape[:2]), np.uint8)
     size = picture.shape[1], picture.shape[0]
-    for number, (figure, matrix) in enumerate(zip(cast, matrices, strict=True), 1):
-        if (found := figures.placed(figure.sprite(index), matrix, size)) is None:
+    for number, (figure, matrix) in enumerate(zip(cast, matrices, strict=True)):
+        path = np.abs(figure.places[index, :2] - figure.places[max(index - 1, 0), :2]) * shutter
+        smear = np.minimum(path, len(figure.pose(0)) / 5).astype(int) | 1
+        if (found := figures.placed(figure.sprite(index), matrix, size, smear.max())) is None:
             continue
         part, pixels = found
+        if smear.max() > 1:
+            pixels = cv2.blur(pixels, smear.tolist())
         picture[part] = picture[part] * (1 - pixels[..., 3:]) + pixels[..., :3]
         own = cv2.convertScaleAbs(pixels[..., 3], alpha=255)
         cover[part] = np.maximum(cover[part], own)
-        identities[part][own > 127] = number
+        identities[part][own > 127] = number % 255 + 1
         unmoved[part][own > 0] = figure.places[index, 3] < 1 and not figure.followed
     return truth
 
@@ -305,25 +331,29 @@ class _Shadows:
         self._sheen = np.exp(
             between(rng, 0.05, 0.6) * textures.rough(rng, size, 10, between(rng, 0.2, 4))
         )
-        self._casts = []  # (shear, stretch, softness, gain, lift)
+        self._casts = []  # (shear, stretch, slide, softness, gain, lift)
         if "shadows" in kinds:
-            depth = rng.uniform(0.15, 0.8) * (1 + rng.uniform(0, 0.12) * np.array([-1, 0, 0.7]))
+            depth = rng.uniform(0.15, 0.85) * (1 + rng.uniform(0, 0.12) * np.array([-1, 0, 0.7]))
             stretch = rng.choice([-1, 1]) * between(rng, 0.15, 1.1)
             softness = between(rng, 0.005, 0.05 if depth[1] > 0.5 else 0.2)
-            self._casts.append((rng.normal(0, 0.8), stretch, softness, -depth, 0.0))
+            shape = rng.normal(0, 1), stretch, np.zeros(2)
+            if "overhead" in kinds:
+                shape = rng.normal(0, 0.3), rng.uniform(0.6, 1), rng.normal((0, 0.05), (0.3, 0.1))
+            self._casts.append((*shape, softness, -depth, 0.0))
         if "glare" in kinds:
             warmth = np.exp(rng.uniform(0, 1) * np.array([-1.5, -0.4, 0]))
             gain = between(rng, 0.2, 2) * warmth * rng.uniform(0.8, 1.2, 3)
-            shape = rng.normal(0, 0.8), -between(rng, 0.5, 2.5), between(rng, 0.04, 0.3)
-            self._casts.append((*shape, gain, between(rng, 15, 150)))
+            shape = rng.normal(0, 0.8), -between(rng, 0.5, 2.5), np.zeros(2)
+            self._casts.append((*shape, between(rng, 0.04, 0.3), gain, between(rng, 15, 150)))
 
     def cast(
         self, sprite: np.ndarray, matrix: np.ndarray, picture: np.ndarray, passing: np.ndarray
     ) -> None:
         side = len(sprite)
-        for shear, stretch, softness, gain, lift in self._casts:
+        for shear, stretch, slide, softness, gain, lift in self._casts:
             foot = 0.85 * side
-            onto_ground = [[1, -shear, shear * foot], [0, stretch, (1 - stretch) * foot], [0, 0, 1]]
+            x, y = (shear * foot, (1 - stretch) * foot) + slide * side
+            onto_ground = [[1, -shear, x], [0, stretch, y], [0, 0, 1]]
             blur = int(2 * softness * side) + 1
             found = figures.placed(sprite[..., 3], matrix @ onto_ground, self._size, blur)
             if found is not None:

@@ -117,14 +117,14 @@ def plain_backdrop(rng: Generator, size: Size) -> np.ndarray:
     """As in a drawing or a test rig: a bare wall, soft blotches or bricks, and pale panels."""
     level = rng.choice([0, rng.uniform(20, 230), *rng.uniform(90, 160, 6)])
     picture, kind = np.full((size[1], size[0], 3), level, np.float32), rng.random()
-    if kind < 0.6:
+    if kind < 0.58:
         for cell, depth in ((between(rng, 25, 70), 20), (between(rng, 8, 18), 11), (4, 6)):
             tints = np.dstack([noise(rng, size, cell) for _ in range(3)]) * rng.uniform(0.1, 0.7)
             picture += rng.uniform(0.4, 1.4) * depth * (noise(rng, size, cell)[..., None] + tints)
         for corner in rng.integers(0, size, (size[0] * size[1] // 1500, 2)):
             (left, top), (right, bottom) = corner, corner + rng.integers(6, 26, 2)
             picture[top:bottom, left:right] += rng.normal(0, 25)
-    elif kind < 0.78:
+    elif kind < 0.82:
         (wide, high), paint = rng.integers((16, 8), (44, 20)), colour(rng, 2)
         for top in range(0, size[1], high):
             for left in range(-(top // high % 2) * wide // 2, size[0], wide):

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data.scenes.textures import Size, between, heap, noise, patch, rough
+from data.scenes.textures import Size, between, colour, heap, noise, patch, rough
 
 Effect = Callable[[np.ndarray, int], np.ndarray]
 
@@ -97,23 +97,56 @@ def beam(rng: Generator, size: Size, frames: int) -> Effect:
 
 
 def sway(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
-    """Leaves or cloth move to and fro in gusts."""
-    cell, reach = between(rng, 8, 150), between(rng, 0.7, 20) * size[0] / 320
-    reach = min(reach, cell / 3)
-    loose = cv2.blur(cv2.dilate(region, np.ones((25, 25))), (15, 15))
+    """Leaves or cloth move to and fro."""
+    return _wind(rng, size, frames, region, between(rng, 8, 150), between(rng, 0.7, 20))
+
+
+def _wind(
+    rng: Generator, size: Size, frames: int, region: np.ndarray, cell: float, reach: float
+) -> Effect:
+    """Each part of about a `cell` swings on its own. Gusts pass, so that no swing repeats."""
+    reach = min(reach * size[0] / 320, cell / 3)
+    loose = cv2.merge([cv2.blur(cv2.dilate(region, np.ones((45, 45))), (25, 25))] * 2)
     fields = [np.dstack([noise(rng, size, cell), noise(rng, size, cell) / 2]) for _ in range(3)]
-    fields = [field * loose[..., None] for field in fields]
     grid = np.dstack(np.meshgrid(*(np.arange(length, dtype=np.float32) for length in size)))
-    paces = between(rng, 0.05, 2) * rng.uniform(0.5, 1.5, 3)
+    paces = between(rng, 0.05, 2 if frames < 65 else 0.5) * rng.uniform(0.5, 1.5, 3)
+    drifts = rng.normal(0, rng.uniform(0, 0.4) * cell, (3, 2)) * np.minimum(paces, 0.3)[:, None]
     gusts = reach * (1 - rng.uniform(0, 0.9) * course(rng, frames))
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
-        places: np.ndarray = grid
-        for field, pace in zip(fields, paces, strict=True):
-            places = cv2.scaleAdd(field, gusts[index] * np.sin(pace * (index + 9)), places)
+        shifts: np.ndarray = np.zeros_like(grid)
+        for field, pace, drift in zip(fields, paces, drifts, strict=True):
+            swing = gusts[index] * np.sin(pace * (index + 9))
+            shifts = cv2.scaleAdd(_scrolled(field, np.rint(drift * index)), swing, shifts)
+        places = grid + shifts * loose
         return cv2.remap(picture, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
 
     return effect
+
+
+def boughs(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
+    """Clumps of leaves and twigs toss about, and uncover what is behind them."""
+    clumps = rough(rng, size, between(rng, 6, 50)) + rng.uniform(0, 0.8) * noise(rng, size, 2.5)
+    cover = np.clip(4 * (clumps - rng.uniform(-0.3, 1.2)), 0, 1)
+    for start in rng.uniform(0, size, (rng.integers(25), 2)):
+        ends = np.rint([start, start + rng.normal(0, size[1] / 4, 2)]).astype(int).tolist()
+        cv2.line(cover, ends[0], ends[1], (1,), int(rng.integers(1, 3)))
+    cover *= region
+    leaves = colour(rng, 1.5) * np.exp(rng.uniform(0.1, 0.5) * rough(rng, size, 5))[..., None]
+    layer = np.dstack([leaves * cover[..., None], cover])
+    reach = between(rng, 2, 22)
+    wind = _wind(rng, size, frames, region, reach * between(rng, 6, 20), reach)
+
+    def effect(picture: np.ndarray, index: int) -> np.ndarray:
+        moved = wind(layer, index)
+        return picture * (1 - moved[..., 3:]) + moved[..., :3]
+
+    return effect
+
+
+def shimmer(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
+    """Hot air bends every ray a little."""
+    return _wind(rng, size, frames, region, between(rng, 4, 12), between(rng, 0.7, 3))
 
 
 def water(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
@@ -179,9 +212,9 @@ def flicker(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effe
 
 
 def rain(rng: Generator, size: Size, frames: int) -> Effect:
-    """Thin streaks, each in one frame only."""
-    fall = rng.normal((0, 1), 0.3) * size[1] * between(rng, 0.02, 0.2)
-    count, glint, seed = between(rng, 2, 80), between(rng, 15, 120), int(rng.integers(2**32))
+    """Thin streaks or flakes, each in one frame only."""
+    fall = rng.normal((0, 1), 0.3) * size[1] * between(rng, 0.005, 0.2)
+    count, glint, seed = between(rng, 2, 200), between(rng, 15, 120), int(rng.integers(2**32))
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
         drops, streaks = np.random.default_rng([seed, index]), np.zeros(size[::-1], np.uint8)
