@@ -10,7 +10,7 @@ def frozen(array):
 
 
 def doubled(array):
-    array = np.asarray(array)
+    array = array.numpy(force=True) if hasattr(array, "numpy") else np.asarray(array)
     return array.astype(complex if np.iscomplexobj(array) else float)
 
 

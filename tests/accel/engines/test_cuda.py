@@ -1,4 +1,4 @@
-"""The GPU's engine, on torch's CPU tensors."""
+"""The GPU's engine: on a GPU if there is one, and else on torch's CPU tensors."""
 
 from itertools import product
 
@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from eval.core import tensors
-from tests.accel.reference import assert_near_exact, true_error, with_phases
+from tests.accel.reference import assert_near_exact, doubled, true_error, with_phases
 
 pytestmark = pytest.mark.torch
 
@@ -19,16 +19,24 @@ def torch():
     return torch
 
 
+def place_of(torch):
+    return torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def placed(torch, array):
+    return torch.from_numpy(array).to(place_of(torch))
+
+
 def torch_device(torch, max_elements=None):
     from accel.engines.cuda import TorchDevice
 
-    return TorchDevice(torch.device("cpu"), max_elements)
+    return TorchDevice(place_of(torch), max_elements)
 
 
 @pytest.mark.parametrize("name", tensors.MAKERS)
 def test_a_torch_tensor_gives_torch_tensors(torch, name):
     x = tensors.MAKERS[name]((400, 50, 40))
-    result = accel.rhosvd(torch.from_numpy(x).requires_grad_(), 8)
+    result = accel.rhosvd(placed(torch, x).requires_grad_(), 8)
     assert all(isinstance(part, torch.Tensor) for part in (result.core, *result.factors))
     assert result.to_tensor().shape == x.shape
     assert_near_exact(x, result, (8, 8, 8))
@@ -37,11 +45,11 @@ def test_a_torch_tensor_gives_torch_tensors(torch, name):
 @pytest.mark.parametrize("device", [None, "cpu"])
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "float16", "bfloat16", "float64"])
 def test_stored_types_and_strides(torch, dtype, device):
-    x = torch.from_numpy(abs(tensors.decaying((30, 20, 25)))).mul(20).to(getattr(torch, dtype))
+    x = placed(torch, abs(tensors.decaying((30, 20, 25)))).mul(20).to(getattr(torch, dtype))
     x = x.permute(2, 0, 1)
     result = accel.rhosvd(x, 5, device=device)
     assert isinstance(result.core, torch.Tensor)
-    assert_near_exact(x.double().numpy(), result, (5, 5, 5))
+    assert_near_exact(x.double(), result, (5, 5, 5))
 
 
 @pytest.mark.parametrize("dtype", ["u2", ">i2", "f4"])
@@ -63,14 +71,14 @@ def test_nothing_large_comes_back_to_the_host(torch, monkeypatch):
     monkeypatch.setattr(
         torch.Tensor, "numpy", lambda t, **how: sizes.append(t.numel()) or to_numpy(t, **how)
     )
-    accel.rhosvd(torch.from_numpy(tensors.decaying((400, 50, 40))), 8)
+    accel.rhosvd(placed(torch, tensors.decaying((400, 50, 40))), 8)
     assert 0 < max(sizes) <= 400 * 48  # a basis
 
 
 def test_precision_survives_the_callers_settings(torch):
     x = tensors.function((60, 60, 60))
-    with torch.autocast("cpu"):
-        assert true_error(x, accel.rhosvd(torch.from_numpy(x), 32)) < 1e-5
+    with torch.autocast(place_of(torch).type):
+        assert true_error(x, accel.rhosvd(placed(torch, x), 32)) < 1e-5
 
 
 @pytest.mark.parametrize("own", list(product(["none", "tf32", "ieee"], repeat=3)))
@@ -103,18 +111,16 @@ def test_the_callers_precision_is_left_as_it_was_and_still_follows_its_parent(to
 @pytest.mark.parametrize("shape", [(6, 700, 600), (300, 6, 900), (200_000, 6)])
 def test_the_error_holds_though_products_add_in_one_chain(torch, monkeypatch, shape):
     def chained(a, b):
-        terms = a.numpy()[..., :, :, None] * b.numpy()[..., None, :, :]
+        terms = a.numpy(force=True)[..., :, :, None] * b.numpy(force=True)[..., None, :, :]
         total = np.zeros(np.delete(terms.shape, -2), terms.dtype)
-        return torch.from_numpy(terms.cumsum(-2)[..., -1, :].copy() if terms.size else total)
+        return placed(torch, terms.cumsum(-2)[..., -1, :].copy() if terms.size else total)
 
     x = np.random.default_rng(0).normal(1.3, 0.02, shape).astype(np.float32)
     ranks = [1 if length == 6 else None for length in shape] if len(shape) > 2 else 1
     monkeypatch.setattr(torch.Tensor, "__matmul__", chained)
-    result = accel.rhosvd(torch.from_numpy(x), ranks)
+    result = accel.rhosvd(placed(torch, x), ranks)
     monkeypatch.undo()
-    error = np.linalg.norm(result.to_tensor().double().numpy() - x) / np.linalg.norm(
-        x.astype(float)
-    )
+    error = np.linalg.norm(doubled(result.to_tensor()) - x) / np.linalg.norm(x.astype(float))
     assert result.error == pytest.approx(error, rel=3e-3)
 
 
@@ -127,24 +133,24 @@ def test_a_tensor_that_must_be_doubled_goes_through_the_memory_check(torch, monk
         cuda.TorchEngine, "upload", lambda e, a: sizes.append(np.prod(a.shape)) or upload(e, a)
     )
     x = tensors.hilbert((40, 40, 40))
-    accel.rhosvd(torch.from_numpy(x), tol=1e-2)
+    accel.rhosvd(placed(torch, x), tol=1e-2)
     assert max(sizes) == x.size
     sizes.clear()
-    assert true_error(x, accel.rhosvd(torch.from_numpy(x), tol=1e-6)) <= 1e-6
+    assert true_error(x, accel.rhosvd(placed(torch, x), tol=1e-6)) <= 1e-6
     assert max(sizes) <= 10_000
 
 
 def test_complex_values_a_kept_axis_and_refinement(torch):
     x = with_phases(tensors.decaying((400, 30, 20)))
-    lazily_conjugated = torch.from_numpy(x.conj()).conj()
+    lazily_conjugated = placed(torch, x.conj()).conj()
     result, expected = (accel.rhosvd(t, (5, 4, None), refine=True) for t in (lazily_conjugated, x))
     assert_near_exact(x, result, (5, 4, 20))
-    np.testing.assert_allclose(result.factors[1], expected.factors[1], atol=0.01)
-    assert torch.equal(result.factors[2], torch.eye(20, dtype=torch.complex64))
+    np.testing.assert_allclose(doubled(result.factors[1]), expected.factors[1], atol=0.01)
+    assert torch.equal(result.factors[2].cpu(), torch.eye(20, dtype=torch.complex64))
 
 
 def test_a_long_kept_axis_takes_no_room_for_its_identity(torch):
-    x = torch.from_numpy(tensors.gaussian((300_000, 3)))
+    x = placed(torch, tensors.gaussian((300_000, 3)))
     result = accel.rhosvd(x, (None, 3))
     assert torch.equal(result.factors[0] @ x, x)
     torch.testing.assert_close(result.to_tensor(), x)
@@ -156,11 +162,11 @@ def test_a_stream_takes_tensors_that_numpy_cannot_read(torch):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
 
     x = tensors.decaying((9, 8, 7))
-    core, factors = accel.rhosvd(torch.from_numpy(x), x.shape)
+    core, factors = accel.rhosvd(placed(torch, x), x.shape)
     model = accel.IncrementalTucker(
         core.as_subclass(Elsewhere), [factor.as_subclass(Elsewhere) for factor in factors]
     )
-    newest = torch.from_numpy(x[..., -1]).as_subclass(Elsewhere)
+    newest = placed(torch, x[..., -1]).as_subclass(Elsewhere)
     model.update(newest)
     np.testing.assert_allclose(model.reconstruct(newest), x[..., -1], atol=1e-4)
 
@@ -195,7 +201,7 @@ def test_a_gpu_is_chosen_by_number(torch, monkeypatch):
 @pytest.mark.parametrize("options", [{"tol": 0.1}, {"ranks": 4, "method": "kronecker"}])
 def test_extreme_scales(torch, scale, options):
     x = tensors.decaying((20, 15, 10)) * np.float32(scale)
-    result = accel.rhosvd(torch.from_numpy(x), **options)
+    result = accel.rhosvd(placed(torch, x), **options)
     assert result.error == pytest.approx(true_error(x, result), rel=1e-3)
 
 
