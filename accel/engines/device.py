@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from accel.engines.protocol import Engine
 
-    # Images of (channels, height, width), of any sizes, to the network's result for each.
+    # uint8 images of (height, width, channels), of any sizes, to the network's result for each.
     Network = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
@@ -29,8 +29,8 @@ class Device(ABC):
         Leaving the context gives up all that the engine holds on the device.
         """
 
-    def network(self, model: bytes, limit: float) -> Network | None:
-        """An ONNX model for inputs within ±`limit`, if the device can run one itself."""
+    def network(self, model: bytes) -> Network | None:
+        """An ONNX model of 8-bit maps, if the device can run one itself."""
         return None
 
     def report(self) -> dict[str, Any]:

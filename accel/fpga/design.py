@@ -54,7 +54,7 @@ class Design(ABC):
     def engine(self, session: Session) -> Engine:
         """An engine for one decomposition."""
 
-    def network(self, session: Session, model: bytes, limit: float) -> Network | None:
+    def network(self, session: Session, model: bytes) -> Network | None:
         """As `Device.network`. It keeps its weights and buffers in the session."""
         return None
 

@@ -45,10 +45,10 @@ class FpgaDevice(Device):
             self.last_session, self._ran["decomposition"] = session, None
             yield self.driver.design.engine(session)
 
-    def network(self, model: bytes, limit: float) -> Network | None:
+    def network(self, model: bytes) -> Network | None:
         with self._turn():
             session = Session(self.driver)
-            loaded = self.driver.design.network(session, model, limit)
+            loaded = self.driver.design.network(session, model)
         if loaded is None:
             return None
 

@@ -3,7 +3,7 @@
 The host puts a list of commands in memory, writes its address and length to the registers, and
 sets START. The core runs the commands in order, each seeing the results of those before it, and
 stops at the first that fails. Then it updates the read-only registers and sets DONE.
-The HLS core has no `cycles`, `busy` or `peak`. `capabilities` says which opcodes a core has.
+The HLS core has no `cycles` or `busy`. `capabilities` says which opcodes a core has.
 """
 
 import math
@@ -45,7 +45,6 @@ REGISTERS = {
         Register("completed", 0x80, 32, False, "commands of the last list that succeeded"),
         Register("cycles", 0x90, 64, False, "clock cycles of the last list"),
         Register("busy", 0xA0, 64, False, "those of the cycles in which the array multiplied"),
-        Register("peak", 0xB0, 32, False, "largest magnitude in the last list's int16 results"),
         Register("identity", 0xC0, 32, False, "which core this is"),
     )
 }
@@ -95,7 +94,8 @@ class Opcode(IntEnum):
     # (length, width) the first vectors
     EIGENVECTORS = 6
     # for `outer` lines of `inner` pixels, a patch of `length` values of left times right (length,
-    # width) gives `width` values of result; the steps, runs and gaps say where these lie
+    # width) gives `width` values of result; the steps, runs and gaps say where these lie.
+    # Halves round to even, as in ONNX.
     CONVOLVE = 7
 
 
@@ -110,10 +110,9 @@ class Flag(IntFlag):
     SAME_SHIFT = 8  # start from the shift of the last product or contraction
     SPLIT = 16  # each int32 of the result is two int16 limbs: its low 15 bits, then the rest
     LIMBS = 32  # left is such limbs, so the result's even columns are shifted by 15 more
-    BIAS = 64  # the last value of each patch is taken to be 2^14
-    RELU = 128  # negative results become 0
-    LEFT_ON_CHIP = 256  # its address is in the core's own memory, which a basis overwrites
-    RESULT_ON_CHIP = 512
+    BIAS = 64  # the last two values of each patch are taken to be 1 and 2^14
+    LEFT_ON_CHIP = 128  # its address is in the core's own memory, which a basis overwrites
+    RESULT_ON_CHIP = 256
 
 
 class ElementType(IntEnum):
@@ -153,11 +152,13 @@ FIELDS = (
     Field("left_step", 80, "uint32", "words from one pixel's patch to the next"),
     Field("left_line", 84, "uint32", "words from one line's first patch to the next"),
     Field("left_run", 88, "uint32", "words of a patch that lie together"),
-    Field("left_gap", 92, "uint32", "words between one run and the next"),
+    Field("left_gap", 92, "uint32", "words between one run and the next, in two's complement"),
     Field("result_step", 96, "uint32", "the same four, for the values of the result's pixels"),
     Field("result_line", 100, "uint32", "see result_step"),
     Field("result_run", 104, "uint32", "see result_step"),
     Field("result_gap", 108, "uint32", "see result_step"),
+    Field("least", 112, "uint32", "a convolution's results are clipped to this, an int16"),
+    Field("most", 116, "uint32", "and to this"),
 )
 COMMAND = np.dtype(
     {

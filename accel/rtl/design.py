@@ -50,13 +50,14 @@ class RtlDesign(Design):
     def engine(self, session: Session) -> IntegerEngine:
         return IntegerEngine(session, self.geometries[session.board.name])
 
-    def network(self, session: Session, model: bytes, limit: float) -> Network:
+    def network(self, session: Session, model: bytes) -> Network:
         with needing_extra("fpga", "running a network on the rtl core"):
             from accel.rtl.network.graph import read_graph
+        from accel.rtl.network.quantising import quantised
         from accel.rtl.network.running import Runner
 
         geometry = self.geometries[session.board.name]
-        return Runner(session, geometry, read_graph(model), limit)
+        return Runner(session, geometry, quantised(read_graph(model)))
 
     def masters(self, board: Board) -> tuple[str, ...]:
         return self.geometries[board.name].masters

@@ -14,14 +14,15 @@ import cv2
 import numpy as np
 
 from accel.devices import Device, open_device
+from bgsub.features.hints import Learned
 from bgsub.model import on_fpga, scouting, storage
 from bgsub.model.background import Background
 from bgsub.model.grid import NEUTRAL, Grid, as_image
-from bgsub.model.learned import Learned
 from bgsub.model.plate import Plate
 from bgsub.model.scene import Scene, cover_of
 from bgsub.planes import Planes
 from bgsub.settings import Settings
+from bgsub.tracking.blobs import drop_small
 
 PLATE_SECONDS = 2.0  # between renewals of the background's fine detail
 OPENCV_ARGUMENTS = {
@@ -37,8 +38,8 @@ class Subtractor:
 
     Args:
         fps: Frames a second, by which `apply` tells the time.
-        device: Where the initial factors are found, and where an integer FPGA core runs the network
-            too; a name or the result of `accel.open_device`.
+        device: Where the initial factors are found or, on an integer FPGA core, where the network
+            runs; a name or the result of `accel.open_device`.
         roi: A grey or BGR image of the frame's size. Only where it is not zero is watched.
         background: A BGR or grey picture of the empty scene, to start from.
         settings: The fields of `Settings`.
@@ -70,9 +71,8 @@ class Subtractor:
         self.fps, self.cut = fps, False
         self.settings = Settings(**settings)
         opened = open_device(device)
-        self._begin = partial(
-            Scene, settings=self.settings, device=opened, network=on_fpga.network_for(opened)
-        )
+        decomposer, decider = on_fpga.share_out(opened)
+        self._begin = partial(Scene, settings=self.settings, device=decomposer, network=decider)
         self._roi = None if roi is None else _watched(roi)
         learned = self.settings.features == "learned"
         self._learned = Learned(self.settings, opened) if learned else None
@@ -195,7 +195,7 @@ class Subtractor:
         if self._roi is not None:
             mask &= self._roi
         if self.settings.min_area:
-            _drop_small(mask, self.settings.min_area)
+            drop_small(mask, self.settings.min_area)
         return mask
 
     def _scene_of(self, sample: np.ndarray) -> Scene:
@@ -231,14 +231,3 @@ def _watched(region: np.ndarray) -> np.ndarray:
 
 def _size(plane: np.ndarray) -> str:
     return f"{plane.shape[1]}x{plane.shape[0]}"
-
-
-def _drop_small(mask: np.ndarray, least_area: int) -> None:
-    left, top, width, height = cv2.boundingRect(mask)
-    if width:
-        part = mask[top : top + height, left : left + width]
-        _, labels, boxes, _ = cv2.connectedComponentsWithStats(part)
-        for label in np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] < least_area) + 1:
-            x, y, across, down, _ = boxes[label]
-            box = np.s_[y : y + down, x : x + across]
-            part[box][labels[box] == label] = 0

@@ -32,7 +32,6 @@ from eval.fpga.paper import PAPER_RANKS, PAPER_SHAPE, paper_crop
 from eval.reporting import write_table
 
 SIMULATED_RUNS, RESTING_RUNS = 3, 101
-LIMIT = 3.0  # of the network's inputs; cycles do not depend on it
 NETWORK = Path(__file__).parents[2] / "apps/bgsub/model/network.onnx"
 MODEL_SIZES = {"1920x1080": (272, 480), "320x240": (128, 160)}  # in whole tiles, by frame size
 Row = dict[str, Any]
@@ -155,18 +154,18 @@ def paper(options: argparse.Namespace) -> None:
 def network(options: argparse.Namespace) -> None:
     """A whole frame at once, which is the most that `bgsub` can ask for."""
     device, model = open_simulated(DESIGN, BOARDS[options.board]), options.model.read_bytes()
-    run, probe, layers = device.network(model, LIMIT), Probe(device), read_graph(model).layers
+    run, probe, layers = device.network(model), Probe(device), read_graph(model).layers
     assert run is not None
     rows = []
     for frame, size in MODEL_SIZES.items():
-        planes = np.zeros((layers[0].weights.shape[2], *size), np.float32)
+        planes = np.zeros((*size, layers[0].weights.shape[2]), np.uint8)
         rows.append({"frame": frame, **stage_row(partial(run, [planes]), device, probe)})
     write_table(rows, options.out / "rtl_network.tsv")
 
 
 def modelled(options: argparse.Namespace) -> None:
     rows = []
-    for shape, ranks in ((PAPER_SHAPE, PAPER_RANKS), ((256,) * 3, 32), ((512,) * 3, 32)):
+    for shape, ranks in ((PAPER_SHAPE, PAPER_RANKS), ((256,) * 3, 32)):
         tensor = paper_tensor(options.scan) if shape == PAPER_SHAPE else decaying(shape)
         for board in BOARDS.values():
             device = open_simulated(ModelledDesign(), board)

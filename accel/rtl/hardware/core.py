@@ -85,10 +85,8 @@ class Core(Component):
             registers.capabilities.eq(sum(1 << opcode for opcode in OPCODES)),
             registers.status.eq(sequencer.status),
             registers.completed.eq(sequencer.completed),
-            registers.peak.eq(datapath.peak),
         ]
         clear = register(m, registers.start & sequencer.idle)
-        m.d.comb += datapath.clear_peak.eq(clear)
         for port, counts in (
             (registers.cycles, register(m, ~sequencer.idle)),
             (registers.busy, datapath.multiplying),

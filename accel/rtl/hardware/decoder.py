@@ -4,7 +4,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, PureInterface, Signature
 
 from accel.fpga.layout import COMMAND, FIELDS, ElementType, Flag, Opcode, Status
-from accel.rtl.geometry import BURST_BEATS, DATA_BITS, Geometry, log2
+from accel.rtl.geometry import BURST_BEATS, DATA_BITS, LAYER_SHIFT, Geometry, log2
 from accel.rtl.hardware.basis.gram_schmidt import basis_signature
 from accel.rtl.hardware.job import JOB_FLAGS, job_signature
 from accel.rtl.hardware.wires import register
@@ -17,7 +17,7 @@ OPCODES = {
     Opcode.MODE_PRODUCT: (Flag.TRANSPOSED | Flag.LIMBS | _FITTING, [_I16], [_I16, _I32, _I64]),
     Opcode.CONTRACT: (Flag.UPPER | Flag.SPLIT | _FITTING, [_I16], [_I32, _I64]),
     Opcode.ORTHONORMALISE: (Flag(0), [_I32, _I64], [_I16]),
-    Opcode.CONVOLVE: (Flag.BIAS | Flag.RELU | _ON_CHIP, [_I16], [_I16]),
+    Opcode.CONVOLVE: (Flag.BIAS | _ON_CHIP, [_I16], [_I16]),
 }
 COMMAND_SIGNATURE = Signature(
     {field.name: Out(8 * COMMAND[field.name].itemsize) for field in FIELDS}
@@ -59,6 +59,9 @@ class Decoder(Component):
         convolving = register(m, command.opcode == Opcode.CONVOLVE)
         m.d.sync += job.spread.eq(Cat(command.result_type == _I32, command.result_type == _I64))
         m.d.sync += [getattr(job, name).eq(has(command, flag)) for name, flag in JOB_FLAGS.items()]
+        m.d.comb += job.convolving.eq(convolving)
+        m.d.sync += job.least.eq(Mux(convolving, command.least, -32768))
+        m.d.sync += job.most.eq(Mux(convolving, command.most, 32767))
 
         # Three products with the words of `inner`, by shifting and adding.
         inner_words = command.inner[lane_bits : bits + 1]
@@ -104,7 +107,7 @@ class Decoder(Component):
         def patches(operand: str) -> dict[str, Value | int]:
             fields = {"pitch": "run", "step": "step", "gap": "gap", "line": "line"}
             view = {name: getattr(command, f"{operand}_{field}") for name, field in fields.items()}
-            return view | {"base": base(getattr(command, operand))}
+            return view | {"base": base(getattr(command, operand)), "gap": view["gap"].as_signed()}
 
         def lay_out(rows: dict, columns: dict, result: dict, *extent: Value | int) -> None:
             extents = dict(zip(("line", *"mnk"), extent, strict=True))
@@ -159,6 +162,7 @@ class Decoder(Component):
             finds_basis & (outer > length),
             finds_basis & (last_mode | (inner[lane_bits:] != length[lane_bits:])),
             has(command, Flag.FIT) & unfit,
+            convolving & (command.shift > LAYER_SHIFT),
             command.slack[6:].any(),
             command.shift > geometry.max_shift,
         ]

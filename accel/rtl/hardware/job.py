@@ -8,10 +8,11 @@ pixel's patch, with a segment for each line of the patch, and overlaps its neigh
 Addresses are in words. Every count is held less one.
 """
 
+from amaranth import signed
 from amaranth.lib.wiring import Out, Signature
 
 from accel.fpga.layout import Flag
-from accel.rtl.geometry import Geometry
+from accel.rtl.geometry import DATA_BITS, Geometry
 
 _UNSEEN = Flag.TRANSPOSED | Flag.SAME_SHIFT  # the decoder and the sequencer deal with these
 JOB_FLAGS = {name.lower(): flag for name, flag in Flag.__members__.items() if flag not in _UNSEEN}
@@ -50,6 +51,8 @@ def job_signature(geometry: Geometry) -> Signature:
             "result": Out(view_signature(geometry)),
             "spread": Out(2),  # a value of the result is 2^spread times as wide as an int16
             **dict.fromkeys(JOB_FLAGS, Out(1)),
+            "convolving": Out(1),
+            **dict.fromkeys(("least", "most"), Out(signed(DATA_BITS))),  # of an int16 result
             "shift": Out(range(geometry.max_shift + 1)),
         }
     )

@@ -1,15 +1,13 @@
-"""The one kind of layer, and what the core computes for it, to the bit."""
+"""The one kind of layer, and what the core computes for it, to the bit.
+
+A map is (height, width, channels).
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-
-from accel.rtl.geometry import BIAS_INPUT
-from accel.rtl.simulation.model import narrow
-
-Map = NDArray[Any]  # (height, width, channels)
 
 
 class Layer(NamedTuple):
@@ -22,11 +20,22 @@ class Layer(NamedTuple):
     padding: int = 0
     relu: bool = False
     zoom: int = 1  # a pixel's channels are those of zoom x zoom pixels, line by line
+    zero: int | None = None  # the map holds 8-bit levels less this one; or else finer values
     shift: int = 0  # once it is in integers
 
     @property
     def channels(self) -> int:
         return self.weights.shape[3] // self.zoom**2
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """Of the map's integers."""
+        least, most = (-32768, 32767) if self.zero is None else (-self.zero, 255 - self.zero)
+        return 0 if self.relu else least, most
+
+    @property
+    def keeps_size(self) -> bool:
+        return self.stride == self.zoom == 1 and self.weights.shape[1] == 2 * self.padding + 1
 
     def patches_along(self, length: int) -> int:
         return (length + 2 * self.padding - self.weights.shape[1]) // self.stride + 1
@@ -34,34 +43,25 @@ class Layer(NamedTuple):
 
 class Graph(NamedTuple):
     layers: list[Layer]
-    zoom: int = 1  # of the last map, which the host unfolds as it reads it
-    exponents: tuple[int, int] = (0, 0)  # of the input and the result, once they are integers
+    zeros: tuple[int, int]  # the levels of the input and the result that stand for 0
 
 
-def sums(layer: Layer, maps: list[Map]) -> Map:
-    """Without the bias. Exact for integers, whose sums stay far below 2^53."""
-    if len(layer.sources) > 1:
-        patches = np.stack([maps[source] for source in layer.sources], 2)[:, :, :, None]
-    else:
-        padded = np.pad(maps[layer.sources[0]], [(layer.padding,) * 2] * 2 + [(0, 0)])
-        windows = sliding_window_view(padded, layer.weights.shape[:2], (0, 1))
-        patches = windows[:: layer.stride, :: layer.stride].transpose(0, 1, 3, 4, 2)
-    return np.tensordot(patches, layer.weights.astype(np.float64), 3)
-
-
-def zoomed(values: Map, zoom: int) -> Map:
-    height, width, _ = values.shape
-    squares = values.reshape(height, width, zoom, zoom, -1)
-    return squares.swapaxes(1, 2).reshape(height * zoom, width * zoom, -1)
-
-
-def modelled(graph: Graph, image: NDArray[np.floating]) -> NDArray[np.floating]:
-    """What a graph in integers gives on the core, for an image of (channels, height, width)."""
-    maps = [np.rint(np.ldexp(image, -graph.exponents[0])).transpose(1, 2, 0)]
+def modelled(graph: Graph, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """What a graph in integers gives on the core."""
+    maps = [image.astype(np.int16) - graph.zeros[0]]
     for layer in graph.layers:
-        total = sums(layer, maps).astype(np.int64)
-        if layer.bias is not None:
-            total += BIAS_INPUT * layer.bias.astype(np.int64)
-        values = narrow(total, layer.shift, np.int16)
-        maps.append(zoomed(values.clip(0) if layer.relu else values, layer.zoom))
-    return np.ldexp(zoomed(maps[-1], graph.zoom).transpose(2, 0, 1), graph.exponents[1])
+        total = np.tensordot(_patches(layer, maps), layer.weights.astype(np.float64), 3)  # exact
+        total += 0 if layer.bias is None else layer.bias
+        values = np.rint(np.ldexp(total, -layer.shift)).clip(*layer.limits)
+        (height, width, _), zoom = values.shape, layer.zoom
+        squares = values.reshape(height, width, zoom, zoom, -1)
+        maps.append(squares.swapaxes(1, 2).reshape(height * zoom, width * zoom, -1))
+    return (maps[-1] + graph.zeros[1]).astype(np.uint8)
+
+
+def _patches(layer: Layer, maps: list[NDArray[Any]]) -> NDArray[Any]:
+    if len(layer.sources) > 1:
+        return np.stack([maps[source] for source in layer.sources], 2)[:, :, :, None]
+    padded = np.pad(maps[layer.sources[0]], [(layer.padding,) * 2] * 2 + [(0, 0)])
+    windows = sliding_window_view(padded, layer.weights.shape[:2], (0, 1))
+    return windows[:: layer.stride, :: layer.stride].transpose(0, 1, 3, 4, 2)

@@ -1,49 +1,33 @@
-"""A network in int16: each map and each layer's weights get one power of two.
+"""A network in int16. The weights take up the ratios of the maps' steps, and each layer shifts.
 
-A bound on a map's values would loosen tenfold with every layer. So its scale is a guess, from
-what it holds for random inputs that span the whole range. The runner notices if one is too fine.
+A map of 8-bit levels holds just those, so a model whose multipliers are short binary fractions is
+computed exactly. Any other map spreads the largest range that its weights can give over 16 bits.
 """
-
-import math
 
 import numpy as np
 
-from accel.rtl.geometry import BIAS_INPUT
-from accel.rtl.network.layers import Graph, Map, sums, zoomed
-from accel.rtl.scaling import shift_for
-
-_HEADROOM = 4
-_PROBE_SQUARES = (1, 2, 4, 8)  # sides of a probe's even patches, in its parts from top to bottom
-_PROBE_SIDE = 32  # of a part, at least
+from accel.errors import DeviceError
+from accel.rtl.geometry import BIAS_INPUT, LAYER_SHIFT
+from accel.rtl.network.layers import Graph
+from accel.rtl.scaling import FULL_SCALE, shift_for
 
 
-def quantised(graph: Graph, limit: float) -> Graph:
-    """For inputs within ±limit."""
-    maps, exponents, layers = [_probe(graph, limit)], [shift_for(limit)], []
-    for layer in graph.layers:
-        values = sums(layer, maps) + (0 if layer.bias is None else layer.bias)
-        maps.append(zoomed(values.clip(0) if layer.relu else values, layer.zoom))
-        # Each line of the weights, for its source's integers; the bias, for its constant input.
-        powers = np.array([exponents[source] for source in layer.sources])
-        weights = np.ldexp(layer.weights.astype(np.float64), powers[:, None, None, None])
-        bias: Map = (
-            np.zeros(1) if layer.bias is None else layer.bias.astype(np.float64) / BIAS_INPUT
-        )
-        of_sums = shift_for(max(abs(weights).max(), abs(bias).max()) or 1.0)
-        exponents.append(max(shift_for(_HEADROOM * abs(values).max()), of_sums))
-        weights, bias = (np.rint(np.ldexp(w, -of_sums)).astype(np.int16) for w in (weights, bias))
-        shift = exponents[-1] - of_sums
+def quantised(graph: Graph) -> Graph:
+    steps, reaches, layers = [1.0], [255.0], []
+    for number, layer in enumerate(graph.layers, 1):
+        bias = np.zeros(1) if layer.bias is None else layer.bias
+        largest = max(reaches[source] for source in layer.sources)
+        bound = (largest * abs(layer.weights).sum(axis=(0, 1, 2)) + abs(bias)).max() or 1.0
+        reaches.append(bound if layer.zero is None else 255.0)
+        steps.append(bound / FULL_SCALE if layer.zero is None else 1.0)
+        # Each line of the weights, for its source's integers.
+        ratios = np.array([steps[source] for source in layer.sources]) / steps[-1]
+        weights, bias = layer.weights * ratios[:, None, None, None], bias / steps[-1]
+        shift = min(-shift_for(max(abs(weights).max(), abs(bias).max() / BIAS_INPUT)), LAYER_SHIFT)
+        if shift < 0:
+            raise DeviceError(f"the weights of the network's layer {number} do not fit 16 bits")
+        weights, bias = (np.rint(np.ldexp(part, shift)).astype(int) for part in (weights, bias))
         layers.append(
             layer._replace(weights=weights, bias=bias if bias.any() else None, shift=shift)
         )
-    return graph._replace(layers=layers, exponents=(exponents[0], exponents[-1]))
-
-
-def _probe(graph: Graph, limit: float) -> Map:
-    side = math.lcm(_PROBE_SIDE, math.prod(layer.stride for layer in graph.layers))
-    rng, channels = np.random.default_rng(0), graph.layers[0].weights.shape[2]
-    parts = (
-        rng.uniform(-limit, limit, (side // n, side // n, channels)).repeat(n, 0).repeat(n, 1)
-        for n in _PROBE_SQUARES
-    )
-    return np.concatenate(list(parts))
+    return graph._replace(layers=layers)

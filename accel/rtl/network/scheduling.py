@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.fpga.layout import Flag, Opcode
-from accel.rtl.geometry import Geometry
+from accel.rtl.geometry import BIAS_INPUT, Geometry
 from accel.rtl.network.layers import Layer
 from accel.rtl.program import Command, assembled, place
 
 WEIGHTS, INPUT, SCRATCH, RESULT = range(4)  # buffers
+_MOST_ABREAST = 4  # pixels that share a row of the array
 
 
 class Map(NamedTuple):
-    """It has `border` pixels on every side, and then a spare line, which is read in place of a
-    bias's constant input."""
+    """It has `border` pixels on every side, and then room to spare: a line, which is read in place
+    of a bias's constant inputs, and the pixels that fill up the last row of the array."""
 
     height: int
     width: int
@@ -36,7 +37,7 @@ class Map(NamedTuple):
 
     @property
     def size(self) -> int:
-        return 2 * self.origin + (self.height + 1) * self.pitch
+        return 2 * self.origin + (self.height + 1) * self.pitch + _MOST_ABREAST * self.words
 
 
 class Schedule(NamedTuple):
@@ -53,17 +54,27 @@ def tables_of(layers: Sequence[Layer], geometry: Geometry) -> list[NDArray[np.in
     return [np.zeros((2 * border + 1, max(t.shape[1] for t in tables)), np.int16), *tables]
 
 
+def _abreast(layer: Layer, geometry: Geometry) -> int:
+    """A layer with few channels takes neighbouring pixels as one, to fill the array's columns."""
+    fitting = geometry.columns // geometry.padded([layer.channels])[0]
+    return min(max(fitting, 1), _MOST_ABREAST) if layer.keeps_size else 1
+
+
 def _table(layer: Layer, geometry: Geometry) -> NDArray[np.int16]:
-    """A row for each value of a patch and one for the bias, with channels in whole words."""
-
-    def widened(values: NDArray[np.int16], axis: int) -> NDArray[np.int16]:
-        extra = [(0, 0)] * values.ndim
-        extra[axis] = 0, -values.shape[axis] % geometry.lanes
-        return np.pad(values, extra)
-
-    rows = widened(layer.weights, 2).reshape(-1, layer.weights.shape[3])
-    rows = rows if layer.bias is None else np.vstack([rows, layer.bias])
-    return widened(rows.reshape(len(rows), layer.zoom**2, -1), 2).reshape(len(rows), -1)
+    """A row for each value of a patch and two for the bias, with channels in whole words."""
+    (lines, side, inputs, _), abreast = layer.weights.shape, _abreast(layer, geometry)
+    outputs = geometry.padded([abreast, layer.zoom**2, layer.channels])
+    table = np.zeros((lines, side + abreast - 1, *geometry.padded([inputs]), *outputs), np.int16)
+    weights = layer.weights.reshape(lines, side, inputs, -1, layer.channels)
+    for pixel in range(abreast):
+        table[:, pixel : pixel + side, :inputs, pixel, :, : layer.channels] = weights
+    rows = table.reshape(-1, *outputs)
+    if layer.bias is not None:
+        rows = np.pad(rows, [(0, 2), *[(0, 0)] * 3])
+        rows[-1, ..., : layer.channels], rows[-2, ..., : layer.channels] = divmod(
+            layer.bias, BIAS_INPUT
+        )
+    return rows.reshape(len(rows), -1)
 
 
 def scheduled(
@@ -81,8 +92,7 @@ def scheduled(
         command = _convolving(layer, sources, result, geometry)
         command["length"], command["width"] = tables[number].shape
         commands.append(command | {"right": place(WEIGHTS, offsets[number - 1])})
-        # Even a border that pads nothing is computed on, and what lay there might saturate.
-        if result.border and (number in padded or not _is_one_line(layer, sources[0], result)):
+        if number in padded:
             commands += _clearing(result, geometry)
     listed = assembled([command | {"opcode": Opcode.CONVOLVE} for command in commands])
     return Schedule(listed, maps[0], maps[-1], scratch)
@@ -141,35 +151,33 @@ def _first_fit(sizes: dict[int, int], last_use: dict[int, int]) -> dict[int, int
     return offsets
 
 
-def _is_one_line(layer: Layer, source: Map, result: Map) -> bool:
-    """Whether the map can be taken as one long line, which runs on through its side borders."""
-    return layer.stride == layer.zoom == 1 and source[:2] == result[:2]
-
-
 def _convolving(layer: Layer, sources: list[Map], result: Map, geometry: Geometry) -> Command:
-    source, size = sources[0], geometry.word_bytes
+    source, size, abreast = sources[0], geometry.word_bytes, _abreast(layer, geometry)
     # Each axis: its patches, and the words from one to the next in the source and in the result.
     down = result.height // layer.zoom, layer.stride * source.pitch, layer.zoom * result.pitch
     along = result.width // layer.zoom, layer.stride * source.words, layer.zoom * result.words
-    if _is_one_line(layer, source, result):
+    if layer.keeps_size:  # so the map is one long line, which runs on through its side borders
         pixels = result.height * (result.width + 2 * result.border) - 2 * result.border
-        down, along = (1, 0, 0), (pixels, *along[1:])
+        down = 1, 0, 0
+        along = -(-pixels // abreast), abreast * source.words, abreast * result.words
     # Every line loads the weights again and ends in a part of a tile, so there should be few.
     lines, pixels_of_line = (down, along) if down[0] <= along[0] else (along, down)
-    run = layer.weights.shape[1] * source.words
+    run = (layer.weights.shape[1] + abreast - 1) * source.words
     gap = ((sources[-1].start - source.start) // size or source.pitch) - run
     corner = source.origin - layer.padding * (source.pitch + source.words)
-    flags = Flag.BIAS * (layer.bias is not None) | Flag.RELU * layer.relu
+    flags = Flag.BIAS * (layer.bias is not None)
     return {
         "flags": flags | Flag.LEFT_ON_CHIP * source.on_chip | Flag.RESULT_ON_CHIP * result.on_chip,
         "shift": layer.shift,
+        "least": layer.limits[0] % 2**32,
+        "most": layer.limits[1],
         **dict(zip(("outer", "left_line", "result_line"), lines, strict=True)),
         **dict(zip(("inner", "left_step", "result_step"), pixels_of_line, strict=True)),
         "left": source.start + corner * size,
         "left_run": run,
-        "left_gap": gap % geometry.map_words if source.on_chip else gap,
+        "left_gap": gap % 2**32,
         "result": result.start + result.origin * size,
-        "result_run": layer.zoom * result.words,
+        "result_run": layer.zoom * abreast * result.words,
         "result_gap": result.pitch - layer.zoom * result.words,
     }
 

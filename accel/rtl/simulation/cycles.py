@@ -71,7 +71,7 @@ def job_of(command: Any, geometry: Geometry) -> Job:
 
     def patches(name: str, transposed: bool, flag: Flag) -> View:
         run, gap, step = (int(command[f"{name}_{field}"]) for field in ("run", "gap", "step"))
-        return View(run, run + gap, step, transposed, bool(command["flags"] & flag))
+        return View(run, (run + gap) % 2**32, step, transposed, bool(command["flags"] & flag))
 
     if command["opcode"] == Opcode.CONVOLVE:
         left = patches("left", True, Flag.LEFT_ON_CHIP)

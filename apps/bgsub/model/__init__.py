@@ -15,6 +15,5 @@ centred on 128. An *image* is the same in float32, with chroma centred on 0. A *
     upkeep      learns from the frame, and times what rests
 
 `scouting` finds a file's first background, `plate` keeps its fine detail, and `storage` saves it
-all. `learned` adds a plane of evidence from the pretrained network in `dino`. `tuning` holds the
-constants.
+all. `tuning` holds the constants.
 """

@@ -38,7 +38,8 @@ class Background:
         rested: Seconds spent as foreground since the last movement.
         covered: Seconds spent as foreground, less three times those spent as background.
         differing: Per tile, the mask of where the last frame is not as expected.
-        unlike: The share of that frame's pixels that differ.
+        unlike: The share of that frame's pixels that differ,
+        stirred: and of its tiles.
     """
 
     def __init__(self, image: np.ndarray, noise: float | None = None) -> None:
@@ -50,7 +51,7 @@ class Background:
         self.arrival = np.zeros_like(self.noise)
         self.age, self.rested, self.covered = np.zeros_like(image)
         self.differing = np.zeros([-(-length // TILE) for length in image.shape[1:]], np.uint8)
-        self.unlike = 0.0
+        self.unlike = self.stirred = 0.0
         self._changed = np.empty(image.shape[1:], np.uint8)
 
     @classmethod
@@ -73,8 +74,7 @@ class Background:
     def compare(self, sample: np.ndarray, hidden: np.ndarray) -> None:
         """Take a frame's light, judged outside the `hidden` pixels, and find where it differs."""
         fit_light(self.mean, sample, hidden, self.light)
-        self.unlike = self._relight(sample) / hidden.size
-        self._mark(self._changed)
+        self._mark(self._relight(sample) / hidden.size)
 
     def fill_in(self, sample: np.ndarray, seen: np.ndarray, hidden: np.ndarray) -> None:
         """As `compare`, for a sample that shows only `seen`. The rest becomes as expected."""
@@ -84,20 +84,16 @@ class Background:
             sample, self.expected, (0, NEUTRAL, NEUTRAL), strict=True
         ):
             cv2.copyTo(cv2.convertScaleAbs(expected, beta=centre), seen ^ 1, plane)
-        self.compare(sample, hidden | (seen ^ 1))
-        self.unlike *= seen.size / max(cv2.countNonZero(seen), 1)
+        self._changed &= seen
+        self._mark(cv2.countNonZero(self._changed) / max(cv2.countNonZero(seen), 1))
 
     def excuse_warp(self, sample: np.ndarray) -> None:
         """Keep only the tiles that differ by more than a pixel's shift or blur could make them."""
         beyond = np.zeros_like(self._changed)
         for now, was in zip(as_image(sample), self.expected, strict=True):
             beyond |= np.minimum(_outside(now, was), _outside(was, now)) > LEAST_CHANGE
-        self._mark(self._changed & beyond)
-
-    def is_off(self, sample: np.ndarray) -> np.ndarray:
-        """Where a sample differs by more than noise, which averages out."""
-        offsets = [np.abs(cv2.blur(plane, (3, 3))) for plane in as_image(sample) - self.expected]
-        return np.maximum.reduce(offsets) > 1.5 * self.noise + 1
+        self._changed &= beyond
+        self._mark(self.unlike)
 
     def adopt_light(self, share: float) -> None:
         """Move the mean towards the frame's light, without changing what is expected. Otherwise
@@ -121,9 +117,10 @@ class Background:
         np.copyto(self.recent, sample[0], where=fresh)
         self.age[fresh] = self.rested[fresh] = self.covered[fresh] = 0
 
-    def _mark(self, changed: np.ndarray) -> None:
+    def _mark(self, unlike: float) -> None:
         self.differing.fill(0)
-        _mark_tiles(changed, np.empty_like(changed[0]), self.differing)
+        _mark_tiles(self._changed, np.empty_like(self._changed[0]), self.differing)
+        self.unlike, self.stirred = unlike, np.count_nonzero(self.differing) / self.differing.size
 
     def _former_in(self, light: np.ndarray) -> np.ndarray:
         former = self.former * light[:, :1, None] + light[:, 1:, None]

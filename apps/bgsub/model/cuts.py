@@ -18,7 +18,7 @@ def is_another_scene(background: Background, sample: np.ndarray, misfit: float) 
     plausible = 1 / tuning.LIGHT_RANGE < gain < tuning.LIGHT_RANGE
     if not plausible and cv2.blur(background.mean[0], (15, 15)).std() > tuning.SURE_CHANGE / 2:
         return True
-    if background.differing.mean() <= tuning.STIRRED:
+    if background.unlike <= tuning.STIRRED:
         return False
     colours = gain * _colour_of(background.mean, 0), _colour_of(sample, NEUTRAL)
     return max(colours) > max(tuning.COLOUR, tuning.LIGHT_RANGE * min(colours))

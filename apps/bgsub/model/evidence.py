@@ -21,7 +21,7 @@ PLANES = (
     "arrival",  # how suddenly the pixel came to differ
     "tint",  # the distance from the expected chroma, once the ratio is allowed for
     "residual",  # what the subspace leaves of the difference, over the noise
-    "noise",
+    "before",  # whether the last frame's mask held the pixel
     "activity",
     "motion",  # the change since the last frame
     "trail",  # and since the last few updates
@@ -33,6 +33,13 @@ PLANES = (
     "hint",  # from learned features
 )
 LIMIT = 3.0
+SURE = 2.0  # the size of "before"
+EVEN = 128  # the level of 0 in a plane, and of even odds in what the network gives
+LEVELS = 42  # for each unit of a plane
+ODDS_LEVELS = 10  # for each unit of the odds' logarithm
+
+STILL = np.empty((0, 0), np.uint8)  # in place of `unaligned`,
+NO_HINT = np.empty((0, 0), np.float32)  # and of `hint`
 
 Box = tuple[int, int, int, int]  # top, left, height, width; it may overhang below and to the right
 
@@ -42,41 +49,89 @@ class Comparison(NamedTuple):
 
     sample: np.ndarray
     last_luma: np.ndarray
+    last_odds: np.ndarray
     explained: np.ndarray  # of luma, by the subspace
-    unaligned: np.ndarray | None  # if the camera moves, the change of luma in the frame's own view
-    hint: np.ndarray | None
+    unaligned: np.ndarray = STILL  # if the camera moves, the change of luma in the frame's own view
+    hint: np.ndarray = NO_HINT
 
 
 def rarities(luma: np.ndarray) -> np.ndarray:
     """For each level, how seldom the frame comes near it."""
-    some = luma[::3, ::3]
-    shares = np.bincount(some.ravel(), minlength=256)[None].astype(np.float32) / some.size
+    some = luma[::5]
+    shares = cv2.calcHist([some], [0], None, [256], [0, 256]).reshape(1, 256) / some.size
     return np.minimum(-0.5 * cv2.log(20 * cv2.GaussianBlur(shares, (33, 1), 6)[0] + 0.003), LIMIT)
 
 
-def planes_of(
-    frame: Comparison, background: Background, rarity: np.ndarray, box: Box
-) -> np.ndarray:
-    """(planes, height, width) for a box."""
-    top, left, height, width = box
-    planes = np.empty((len(PLANES), height, width), np.float32)
-    part = np.s_[top : top + height, left : left + width]
-    rows, columns = frame.last_luma[part].shape
-    planes[:, rows:] = planes[:, :, columns:] = planes[-2:] = 0
-    inside = top, left, rows, columns
-    _levels(frame.sample, background.expected, background.mean, background.age, inside, planes)
-    _slopes(frame.sample, background.expected, inside, planes)
-    past = background.noise, background.activity, background.arrival, background.recent
-    now = frame.sample[0], frame.last_luma, background.expected[0], frame.explained
-    _history(*now, *past, rarity.ravel(), inside, planes)
-    if frame.unaligned is not None:
-        change = frame.unaligned[part].astype(np.float32)
-        planes[-2, :rows, :columns] = np.abs(planes[8, :rows, :columns]) - (
-            LIMIT * change / (change + 16)
-        )
-    if frame.hint is not None:
-        planes[-1, :rows, :columns] = frame.hint[part]
+def planes_of(frame: Comparison, b: Background, rarity: np.ndarray, box: Box) -> np.ndarray:
+    """(height, width, planes) for a box, as uint8."""
+    planes = np.empty((*box[2:], len(PLANES)), np.uint8)
+    past = b.mean, b.age, b.noise, b.activity, b.arrival, b.recent
+    line, words = np.zeros((len(PLANES), box[3]), np.float32), planes.view(np.uint32)
+    _lay_out(*frame, b.expected, *past, rarity.ravel(), box, line, words.reshape(len(words), -1))
     return planes
+
+
+@kernel
+def _lay_out(
+    sample: np.ndarray,
+    last_luma: np.ndarray,
+    last_odds: np.ndarray,
+    explained: np.ndarray,
+    unaligned: np.ndarray,
+    hint: np.ndarray,
+    expected: np.ndarray,
+    mean: np.ndarray,
+    age: np.ndarray,
+    noise: np.ndarray,
+    activity: np.ndarray,
+    arrival: np.ndarray,
+    recent: np.ndarray,
+    rarity: np.ndarray,
+    box: Box,
+    line: np.ndarray,
+    words: np.ndarray,
+) -> None:
+    """Work out one `line` of every plane at a time, and store it four planes to a word."""
+    top, left, height, width = box
+    rows, columns = min(height, len(age) - top), min(width, age.shape[1] - left)
+    for row in range(top, top + rows):
+        _levels(sample, expected, mean, age, row, left, columns, line)
+        _slopes(sample, expected, row, left, columns, line)
+        now, was, fit = sample[0, row, left:], expected[0, row, left:], explained[row, left:]
+        level, odds, residual, before = noise[row, left:], last_odds[row, left:], line[5], line[6]
+        for x in range(columns):
+            residual[x] = _squashed(f32(now[x]) - was[x] - fit[x], f32(6) * level[x] + f32(3))
+            before[x] = f32(SURE) * min(max(f32(odds[x]) - f32(EVEN), f32(-1)), f32(1))
+        last, lately, motion, trail = last_luma[row, left:], recent[row, left:], line[8], line[9]
+        for x in range(columns):
+            motion[x] = _squashed(f32(now[x]) - f32(last[x]), f32(16))
+            trail[x] = _squashed(f32(now[x]) - lately[x], f32(24))
+        sudden, usual, arrived, active = arrival[row, left:], activity[row, left:], line[3], line[7]
+        for x in range(columns):
+            arrived[x] = _squashed(sudden[x], f32(24))
+            active[x] = _squashed(usual[x], f32(6))
+        rare, travel, hinted = line[12], line[14], line[15]
+        for x in range(columns):
+            rare[x] = rarity[now[x]]
+        for x in range(columns if unaligned.size else 0):
+            change = _squashed(f32(unaligned[row, left + x]), f32(16))
+            travel[x] = abs(motion[x]) - change
+        for x in range(columns if hint.size else 0):
+            hinted[x] = hint[row, left + x]
+        packed = words[row - top]
+        for x in range(width):
+            packed[4 * x], packed[4 * x + 1] = _word(line, 0, x), _word(line, 4, x)
+            packed[4 * x + 2], packed[4 * x + 3] = _word(line, 8, x), _word(line, 12, x)
+    words[rows:] = EVEN * 0x01010101
+
+
+@inlined
+def _word(line: np.ndarray, first: int, x: int) -> int:
+    word = np.int32(0)
+    for plane in range(4):
+        level = np.int32(line[first + plane, x] * f32(LEVELS) + f32(EVEN + 0.5))
+        word = np.int32(word | level << np.int32(8 * plane))
+    return word  # type: ignore[return-value]
 
 
 @inlined
@@ -89,39 +144,35 @@ def _gain(luma: float, expected: float) -> float:
     return min((luma + f32(8)) / (expected + f32(8)), f32(4))
 
 
-@kernel
+@inlined
 def _levels(
     sample: np.ndarray,
     expected: np.ndarray,
     mean: np.ndarray,
     age: np.ndarray,
-    box: Box,
-    planes: np.ndarray,
+    row: int,
+    left: int,
+    columns: int,
+    line: np.ndarray,
 ) -> None:
-    top, left, rows, columns = box
-    for y in range(rows):
-        row = top + y
-        luma, cb, cr = sample[0, row, left:], sample[1, row, left:], sample[2, row, left:]
-        was, blue, red = expected[0, row, left:], expected[1, row, left:], expected[2, row, left:]
-        level, difference, ratio = planes[0, y], planes[1, y], planes[2, y]
-        for x in range(columns):
-            now = f32(luma[x])
-            level[x] = (now - f32(128)) / f32(64)
-            difference[x] = _squashed(now - was[x], f32(24))
-            ratio[x] = f32(LIMIT) * (now - was[x]) / (now + was[x] + f32(16))
-        tint = planes[4, y]
-        for x in range(columns):
-            u, v = f32(cb[x]) - f32(NEUTRAL), f32(cr[x]) - f32(NEUTRAL)
-            gain = _gain(f32(luma[x]), was[x])
-            tint[x] = _squashed(abs(u - gain * blue[x]) + abs(v - gain * red[x]), f32(16))
-        was, blue, red = mean[0, row, left:], mean[1, row, left:], mean[2, row, left:]
-        updates, young = age[row, left:], planes[13, y]
-        for x in range(columns):
-            u, v = f32(cb[x]) - f32(NEUTRAL), f32(cr[x]) - f32(NEUTRAL)
-            clipped = _is_clipped(f32(luma[x]), u, v) + f32(2) * _is_clipped(
-                was[x], blue[x], red[x]
-            )
-            young[x] = -clipped if clipped else f32(16) / (updates[x] + f32(8))
+    luma, cb, cr = sample[0, row, left:], sample[1, row, left:], sample[2, row, left:]
+    was, blue, red = expected[0, row, left:], expected[1, row, left:], expected[2, row, left:]
+    level, difference, ratio, tint = line[0], line[1], line[2], line[4]
+    for x in range(columns):
+        now = f32(luma[x])
+        level[x] = (now - f32(128)) / f32(64)
+        difference[x] = _squashed(now - was[x], f32(24))
+        ratio[x] = f32(LIMIT) * (now - was[x]) / (now + was[x] + f32(16))
+    for x in range(columns):
+        u, v = f32(cb[x]) - f32(NEUTRAL), f32(cr[x]) - f32(NEUTRAL)
+        gain = _gain(f32(luma[x]), was[x])
+        tint[x] = _squashed(abs(u - gain * blue[x]) + abs(v - gain * red[x]), f32(16))
+    was, blue, red = mean[0, row, left:], mean[1, row, left:], mean[2, row, left:]
+    updates, young = age[row, left:], line[13]
+    for x in range(columns):
+        u, v = f32(cb[x]) - f32(NEUTRAL), f32(cr[x]) - f32(NEUTRAL)
+        clipped = _is_clipped(f32(luma[x]), u, v) + f32(2) * _is_clipped(was[x], blue[x], red[x])
+        young[x] = -clipped if clipped else f32(16) / (updates[x] + f32(8))
 
 
 @inlined
@@ -130,65 +181,27 @@ def _is_clipped(luma: float, cb: float, cr: float) -> float:
     return f32(luma + max(f32(1.772) * cb, max(f32(1.402) * cr, green)) > f32(WHITE))
 
 
-@kernel
-def _slopes(sample: np.ndarray, expected: np.ndarray, box: Box, planes: np.ndarray) -> None:
-    top, left, rows, columns = box
+@inlined
+def _slopes(
+    sample: np.ndarray, expected: np.ndarray, row: int, left: int, columns: int, line: np.ndarray
+) -> None:
     height, width = sample.shape[1:]
     first = max(left, 1)  # the frame's outer columns have no slope
     count = min(left + columns, width - 1) - first
-    for y in range(rows):
-        row = top + y
-        up, down = max(row - 1, 0), min(row + 1, height - 1)
-        planes[10, y, :columns] = 0
-        planes[11, y, :columns] = 0
-        edges, texture = planes[10, y, first - left :], planes[11, y, first - left :]
-        for plane in range(3):
-            now, was = sample[plane, row, first - 1 :], expected[plane, row, first - 1 :]
-            above, below = sample[plane, up, first:], sample[plane, down, first:]
-            was_above, was_below = expected[plane, up, first:], expected[plane, down, first:]
-            for x in range(count):
-                slope = abs(f32(now[x + 2]) - f32(now[x])) + abs(f32(below[x]) - f32(above[x]))
-                edges[x] += slope - abs(was[x + 2] - was[x]) - abs(was_below[x] - was_above[x])
-            for x in range(count if plane == 0 else 0):
-                gain = _gain(f32(now[x + 1]), was[x + 1])
-                across = f32(now[x + 2]) - f32(now[x]) - gain * (was[x + 2] - was[x])
-                along = f32(below[x]) - f32(above[x]) - gain * (was_below[x] - was_above[x])
-                texture[x] = _squashed(abs(across) + abs(along), f32(24))
+    up, down = max(row - 1, 0), min(row + 1, height - 1)
+    edges, texture = line[10, first - left :], line[11, first - left :]
+    edges[:count] = 0
+    for plane in range(3):
+        now, was = sample[plane, row, first - 1 :], expected[plane, row, first - 1 :]
+        above, below = sample[plane, up, first:], sample[plane, down, first:]
+        was_above, was_below = expected[plane, up, first:], expected[plane, down, first:]
         for x in range(count):
-            edges[x] = _squashed(edges[x], f32(32))
-
-
-@kernel
-def _history(
-    luma: np.ndarray,
-    last_luma: np.ndarray,
-    expected: np.ndarray,
-    explained: np.ndarray,
-    noise: np.ndarray,
-    activity: np.ndarray,
-    arrival: np.ndarray,
-    recent: np.ndarray,
-    rarity: np.ndarray,
-    box: Box,
-    planes: np.ndarray,
-) -> None:
-    top, left, rows, columns = box
-    for y in range(rows):
-        row = top + y
-        now, was, fit = luma[row, left:], expected[row, left:], explained[row, left:]
-        level, residual, noisy = noise[row, left:], planes[5, y], planes[6, y]
-        for x in range(columns):
-            residual[x] = _squashed(f32(now[x]) - was[x] - fit[x], f32(6) * level[x] + f32(3))
-            noisy[x] = _squashed(level[x], f32(6))
-        last, lately = last_luma[row, left:], recent[row, left:]
-        motion, trail = planes[8, y], planes[9, y]
-        for x in range(columns):
-            motion[x] = _squashed(f32(now[x]) - f32(last[x]), f32(16))
-            trail[x] = _squashed(f32(now[x]) - lately[x], f32(24))
-        sudden, usual = arrival[row, left:], activity[row, left:]
-        arrived, active, rare = planes[3, y], planes[7, y], planes[12, y]
-        for x in range(columns):
-            arrived[x] = _squashed(sudden[x], f32(24))
-            active[x] = _squashed(usual[x], f32(6))
-        for x in range(columns):
-            rare[x] = rarity[now[x]]
+            slope = abs(f32(now[x + 2]) - f32(now[x])) + abs(f32(below[x]) - f32(above[x]))
+            edges[x] += slope - abs(was[x + 2] - was[x]) - abs(was_below[x] - was_above[x])
+        for x in range(count if plane == 0 else 0):
+            gain = _gain(f32(now[x + 1]), was[x + 1])
+            across = f32(now[x + 2]) - f32(now[x]) - gain * (was[x + 2] - was[x])
+            along = f32(below[x]) - f32(above[x]) - gain * (was_below[x] - was_above[x])
+            texture[x] = _squashed(abs(across) + abs(along), f32(24))
+    for x in range(count):
+        edges[x] = _squashed(edges[x], f32(32))

@@ -1,7 +1,9 @@
 """The small U-Net that decides, run by ONNX Runtime on the parts of a frame that differ.
 
-`eval/video/` defines and trains it. It gives two planes of log odds: that a pixel is foreground,
-and that it is background which the model has wrong, as at a ghost or in new light.
+`eval/video/training/` defines and trains it. It takes the uint8 planes of evidence, as (height,
+width, planes). For each 2x2 square, row by row, it gives four levels of the odds that the pixel is
+foreground, then four that it is stale: background that the model has wrong, as at a ghost or in new
+light. Further channels are padding.
 """
 
 import os
@@ -13,13 +15,14 @@ import cv2
 import numpy as np
 
 from bgsub.model.evidence import Box
+from bgsub.model.kernels import kernel
 from bgsub.model.tuning import CONTEXT
 from bgsub.settings import TILE
 
 WEIGHTS = Path(__file__).with_name("network.onnx")
-_CALL_TILES = 6  # the fixed cost of one call, in tiles
+CALL_TILES = 12  # the fixed cost of one call, in tiles, on the FPGA; it is about half on a CPU
 
-Network = Callable[[np.ndarray], np.ndarray]  # (planes, height, width) to (2, height, width)
+Network = Callable[[np.ndarray], np.ndarray]
 
 
 @cache
@@ -36,6 +39,19 @@ def load(path: Path) -> Network:
     return lambda planes: session.run(None, {"planes": planes[None]})[0][0]
 
 
+@kernel
+def spread(squares: np.ndarray, top: int, left: int, answers: np.ndarray) -> None:
+    """Put what the network gave for a box into the frame's two planes of `answers`."""
+    rows = min(2 * squares.shape[0], answers.shape[1] - top)
+    columns = min(2 * squares.shape[1], answers.shape[2] - left)
+    for plane in range(2):
+        for y in range(rows):
+            source, target = squares[y // 2], answers[plane, top + y, left:]
+            first = 4 * plane + y % 2 * 2
+            for x in range(columns):
+                target[x] = source[x >> 1, np.uintp(first + (x & 1))]
+
+
 def boxes_around(differing: np.ndarray) -> tuple[list[Box], np.ndarray]:
     """Disjoint boxes around the differing tiles and their context, and the tiles in them."""
     tiles = cv2.dilate(differing, np.ones((2 * CONTEXT + 1,) * 2, np.uint8))
@@ -45,7 +61,7 @@ def boxes_around(differing: np.ndarray) -> tuple[list[Box], np.ndarray]:
             break
         for left, top, width, height, _ in found:
             tiles[top : top + height, left : left + width] = 1
-    if sum(area + _CALL_TILES for *_, area in found) > tiles.size + _CALL_TILES:
+    if sum(area + CALL_TILES for *_, area in found) > tiles.size + CALL_TILES:
         tiles.fill(1)
         found = [[0, 0, *tiles.shape[::-1], tiles.size]]
     return [(TILE * y, TILE * x, TILE * h, TILE * w) for x, y, w, h, _ in found], tiles

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from accel.devices import Device
+from accel.devices import Device, open_device
 from bgsub.model import network
-from bgsub.model.evidence import LIMIT
 from bgsub.model.network import Network
 
 if TYPE_CHECKING:
@@ -24,10 +23,15 @@ class OnDevice:
         return self.run_all([planes])[0]
 
 
-def network_for(device: Device) -> Network:
-    """On the device if it runs networks, and else on the CPU."""
-    run_all = device.network(network.WEIGHTS.read_bytes(), LIMIT)
-    return network.load(network.WEIGHTS) if run_all is None else OnDevice(run_all)
+def share_out(device: Device) -> tuple[Device, Network]:
+    """Where the initial factors are found, and the network: the device takes one of the two.
+
+    An 8-bit network turns any change of rounding into other pixels at the edges of objects. So
+    beside a device that runs it, the CPU finds the factors, and the masks are the CPU's own.
+    """
+    if run_all := device.network(network.WEIGHTS.read_bytes()):
+        return open_device("cpu"), OnDevice(run_all)
+    return device, network.load(network.WEIGHTS)
 
 
 def odds_of(decider: Network, boxes: Iterable[np.ndarray]) -> Iterable[np.ndarray]:

@@ -40,7 +40,13 @@ def survey(
     seen = np.stack([align.covered(back, samples.shape) for back in backs]).view(bool)
 
     still = _stillest(samples, seen)
-    relit = _in_one_light(samples, seen, as_image(_median(samples, still)))
+    relit, greys = _in_one_light(samples, seen, as_image(_median(samples, still)))
+    first = list(views).index(start)
+    # Another light has other shadows and clips other highlights, so the start's own is preferred.
+    alike = np.abs(greys - greys[first]) < tuning.ALIKE * greys[first]
+    if 1 / 4 <= alike.mean() < 1:
+        samples, seen, relit, first = samples[alike], seen[alike], relit[alike], alike[:first].sum()
+        still = _stillest(samples, seen)
     typical = _median(relit, still)
     background = Background(as_image(typical))
     apart = np.stack([cv2.absdiff(luma, typical[0]) for luma in relit[:, 0]])
@@ -49,7 +55,7 @@ def survey(
     background.activity = _median(steps[:, None], seen)[0] + np.float32(0.3)
     background.age = np.minimum(_count(seen), np.float32(count))
 
-    scene, first = begin(background), list(views).index(start)
+    scene = begin(background)
     order = sorted(range(len(samples)), key=lambda index: -abs(index - first))
     for place in np.linspace(len(order) - 1, 0, count).round().astype(int)[::-1]:
         index = order[place]
@@ -112,16 +118,20 @@ def _stillest(samples: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return still[:, : seen.shape[1], : seen.shape[2]] & seen
 
 
-def _in_one_light(samples: np.ndarray, seen: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    relit, light = np.empty_like(samples), plain_light()
+def _in_one_light(
+    samples: np.ndarray, seen: np.ndarray, reference: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The samples in the light of `reference`, and the level at which each showed its grey."""
+    relit, light, greys = np.empty_like(samples), plain_light(), []
     levels = np.arange(256) - np.array([[0], [NEUTRAL], [NEUTRAL]])
     for sample, shown, target in zip(samples, seen, relit, strict=True):
         fit_light(reference, sample, (~shown).view(np.uint8), light)
+        greys.append(light[0] @ (NEUTRAL, 1))
         undone = (levels - light[:, 1:]) / np.maximum(light[:, :1], 1 / tuning.LIGHT_RANGE)
         tables = np.clip(np.rint(undone - levels[:, :1]), 0, 255).astype(np.uint8)
         for plane, table, out in zip(sample, tables, target, strict=True):
             cv2.LUT(plane, table, out)
-    return relit
+    return relit, np.array(greys)
 
 
 def _count(conditions: np.ndarray) -> np.ndarray:

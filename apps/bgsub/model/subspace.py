@@ -29,6 +29,7 @@ from bgsub.settings import TILE, Settings
 BLOCK = 8  # frames in one incremental update
 TRACE = 0.02  # of the background, added so that the factors are sensible when nothing moves
 AREA = TILE * TILE
+HALF = AREA // 2
 FIXED = 3  # directions that come from the mean
 
 
@@ -149,9 +150,11 @@ class Subspace:
         self._rows, self._columns = rows, columns
 
     def _draw_patterns(self, tiles: np.ndarray) -> None:
-        """Lay these tiles' directions out in pixels."""
+        """Lay these tiles' directions out in pixels, the even rows first."""
+        both = np.kron(np.vstack([self._rows[::2], self._rows[1::2]]), self._columns)
         directions = self._local.directions[tiles]
-        self._patterns[tiles] = directions @ np.kron(self._rows, self._columns).T
+        patterns = directions.reshape(-1, both.shape[1]) @ both.T
+        self._patterns[tiles] = patterns.reshape(*directions.shape[:2], AREA)
 
     def _rows_and_columns(self, tensor: np.ndarray) -> np.ndarray:
         """(tile, time, row, column) in the shared factors' coordinates: (tile, time, core)."""
@@ -179,7 +182,10 @@ def _explain(
     system: np.ndarray,
     explained: np.ndarray,
 ) -> None:
-    """Fit each marked tile. Directions are scaled by their usual size, so the prior is 1."""
+    """Fit each marked tile: roughly to its even rows, and then without outliers to its odd ones.
+
+    Directions are scaled by their usual size, so the prior is 1.
+    """
     height, width = luma.shape
     basis, change, trust, weights, fit = scratch[4:], scratch[0], scratch[1], scratch[2], scratch[3]
     gain, across, down = basis[0], basis[1], basis[2]
@@ -194,7 +200,7 @@ def _explain(
         # Unsigned indices need no check for counting from the end.
         first, last = np.uintp(left), np.uintp(width - 1)
         for y in range(rows):
-            row, start = top + y, np.uintp(y * TILE)
+            row, start = top + y, _start_of(y)
             now, here, covered, noisy = luma[row], expected[row], hidden[row], noise[row]
             above, below = expected[max(row - 1, 0)], expected[min(row + 1, height - 1)]
             before = here[max(left - 1, 0)]
@@ -214,14 +220,21 @@ def _explain(
                 basis[count, i] = patterns[tile, count - FIXED, i] * spreads[tile, count - FIXED]
             count += 1
         fit[:] = 0
-        for tolerance in (f32(4), f32(1)):
-            reach = (tolerance * scale) ** 2
-            for i in range(AREA):
-                weights[i] = trust[i] * reach / (reach + (change[i] - fit[i]) ** 2) / scale**2
-            _solve(basis, count, change, weights, fit, system)
+        for half, tolerance in ((0, f32(4)), (HALF, f32(1))):
+            reach, part = (tolerance * scale) ** 2, np.uintp(half)
+            for i in range(HALF):
+                at = part + np.uintp(i)
+                error = change[at] - fit[at]
+                weights[i] = f32(2) * trust[at] * reach / (reach + error**2) / scale**2
+            _solve(basis, count, change, part, weights, fit, system)
         for y in range(rows):
             for x in range(columns):
-                explained[top + y, np.uintp(left + x)] = fit[np.uintp(y * TILE + x)]
+                explained[top + y, np.uintp(left + x)] = fit[_start_of(y) + np.uintp(x)]
+
+
+@inlined
+def _start_of(y: int) -> np.uintp:
+    return np.uintp((y & 1) * HALF + (y >> 1) * TILE)
 
 
 @inlined
@@ -229,18 +242,20 @@ def _solve(
     basis: np.ndarray,
     count: int,
     change: np.ndarray,
+    part: np.uintp,
     weights: np.ndarray,
     fit: np.ndarray,
     system: np.ndarray,
 ) -> None:
-    """Weighted ridge regression of `change` on the first `count` of `basis`, into `fit`."""
+    """Weighted ridge regression of half of `change`, from `part` on, on the first `count` of
+    `basis`. It fills the whole of `fit`."""
     for row in range(count):
-        for i in range(AREA):
-            fit[i] = weights[i] * basis[row, i]
+        for i in range(HALF):
+            fit[i] = weights[i] * basis[row, part + np.uintp(i)]
         for column in range(row, count + 1):
             other, total = basis[column] if column < count else change, f32(0)
-            for i in range(AREA):
-                total += fit[i] * other[i]
+            for i in range(HALF):
+                total += fit[i] * other[part + np.uintp(i)]
             system[row, column] = total + (row == column)
     for pivot in range(count):
         for row in range(pivot + 1, count):

@@ -22,6 +22,8 @@ NOISE_GATE = 2.0  # times its noise, by which a pixel must differ for the networ
 LEAST_CHANGE = 3.0  # and so many levels more;
 SURE_CHANGE = 12.0  # but this many levels always do
 HIDDEN_WEIGHT = 0.02  # of the last frame's foreground, in fitting the light and the subspace
+CONTRAST_RANGE = 1.6  # times; a change of light alters contrast and brightness about alike
+OUTVOTED = 3.0  # times as many points must fit a sudden new light as fit the old one
 LOCAL_GAIN = 0.3  # the usual spread of a tile's own light,
 LOCAL_SHIFT = 0.5  # and of its own motion, in pixels
 LEAST_SPREAD = 5.0  # levels; a tile's weaker directions are left out
@@ -44,22 +46,15 @@ UPDATE_SECONDS = 0.15  # between updates, once the initial frames have passed
 MEAN_MEMORY = 20.0  # updates
 NOISE_MEMORY = 25.0
 RECENT_MEMORY = 3.0
+SURE_STALE = 138  # level of the odds above which a pixel is stale
+LIGHT_ADOPTED = 1 / 3  # share of the frame's light that the mean takes on, every few updates
 STALE_RATE = 0.6  # share of a ghost, or of a patch of new light, that one update absorbs
 OUTLIER = 3.0  # times its noise; no pixel teaches more, so that a missed object teaches little
-FLUTTER = 0.7  # share of its activity, within which what only swings stays near the mean
+FLUTTER = 1.2  # times its activity, within which what only swings stays near the mean
 STIR = 16.0  # levels; an object that changes less is at rest
 TURNED_AGE = 6.0  # updates; turning blurs the mean, so after it new frames count for more
 
 # Scouting
 REGION = 0.05  # radius, as a share of the frame's side, within which motion is pooled
+ALIKE = 0.12  # share by which two samples in much the same light differ in brightness
 STILLER = 1.3  # samples that move this much more than a region's stillest one count as still
-
-# Learned features
-SETTLED_AGE = 50.0  # updates, after which a background that is not
-LIVELY = 8.0  # this noisy, in levels, needs no learned features
-KEY_FRAMES = 20  # over which patches are compared
-FEATURE_RANK = 16
-FEATURE_RIDGE = 0.003
-UNATTENDED = 0.8  # share of the patches, least attended first, that may teach the subspace
-RESIDUAL_WEIGHT = 1.5  # against attention and change
-STANDS_OUT = 0.7  # score of a patch that draws in those like it

@@ -15,7 +15,6 @@ from bgsub.model.tuning import (
     NOISE_MEMORY,
     OUTLIER,
     RECENT_MEMORY,
-    STALE_RATE,
     STIR,
     SURE_CHANGE,
     UPDATE_SECONDS,
@@ -28,11 +27,9 @@ def learn(
     clear: np.ndarray,
     stale: np.ndarray,
     rate: float | None,
-    *,
-    sudden: bool,
+    stale_rate: float,
 ) -> np.ndarray:
-    """Move the statistics of the `clear` pixels, and the mean of the `stale` ones quickly, or
-    if `sudden` at once.
+    """Move the statistics of the `clear` pixels, and the mean of the `stale` ones quickly.
 
     A `rate` replaces the mean's own. Returns the luma's residual, for the subspace to learn.
     """
@@ -40,7 +37,7 @@ def learn(
     residual, rates, reach = np.empty_like(b.mean)
     _follow(luma, b.expected[0], b.age, b.activity, b.arrival, b.recent)
     _measure(luma, b.expected[0], frame.explained, clear, stale, b.age, b.noise, residual)
-    _pace(clear, stale, 1.0 if sudden else STALE_RATE, b.noise, b.age, rates, reach)
+    _pace(clear, stale, stale_rate, b.noise, b.age, rates, reach)
     if rate is not None:
         rates, reach = np.maximum(clear, stale) * np.float32(rate), np.full_like(reach, 255)
     _move(frame.sample, b.expected, b.light, rates, reach, b.mean)
@@ -57,7 +54,9 @@ def time_objects(
     learnt all the same, and so in the end is what never rests and never leaves, such as a screen.
     """
     b, sample, held = background, frame.sample, np.empty_like(mask)
-    _remember(sample, b.light, mask, b.mean, b.former, b.expected)
+    _remember(
+        sample, b.light, cv2.dilate(mask, np.ones((5, 5), np.uint8)), b.mean, b.former, b.expected
+    )
     limits = min(hold + 2 * UPDATE_SECONDS, 1e30), min(2 * hold + 10, 1e30)
     if _tick(sample[0], frame.last_luma, mask, seconds, *limits, b.rested, b.covered, held):
         overdue = cv2.dilate((b.rested > limits[0]).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
@@ -65,10 +64,8 @@ def time_objects(
         b.expected[:, overdue] = image
         b.mean[:, overdue] = (image - offsets) / np.maximum(gains, 1 / LIGHT_RANGE)
     if cv2.countNonZero(held):
-        offset, swing = (
-            cv2.blur(p, (7, 7)) for p in (cv2.absdiff(b.recent, b.expected[0]), b.activity)
-        )
-        held &= offset > FLUTTER * swing
+        beyond_swing = cv2.scaleAdd(b.activity, -FLUTTER, cv2.absdiff(b.recent, b.expected[0]))
+        held &= cv2.blur(beyond_swing, (7, 7)) > 0
     return held
 
 

@@ -22,7 +22,11 @@ UNMOVED = 2  # it is of an object that has yet to move
 PASSING = 4  # it is background that is changed only for now
 UNEXPLAINED = 8  # no label says whether that is so
 
+LONG = 200  # frames of a labelled clip
 SIZES = ((320, 240), (320, 240), (384, 224), (448, 256), (208, 144), (160, 128))
+_WINDY = {"boughs": 0.55, "sway": 0.3, "flicker": 0.15, "passers": 0.6}
+_RARE = dict.fromkeys(("followed", "pan", "swarm", "occluder", "giant", "water", "crowd"), 0.0)
+FAMILIES = {"rich": KINDS, "plain": PLAIN_KINDS, "long": KINDS | _WINDY | _RARE}
 ADDITIONS = {"passers", "tiny", "stopper", "leaver", "faint", "shadows", "glare"}
 LIGHTS = {"exposure", "sun", "cloud", "beam", "haze", "grey", "night", "bright", "noise"}
 
@@ -32,6 +36,7 @@ class Clip(NamedTuple):
     covers: np.ndarray  # (frames, height, width): how much is foreground, out of 255
     notes: np.ndarray
     fps: float
+    lasting: bool  # whether it could be a moment of a long watch, as a followed subject could not
     hints: np.ndarray | None = None  # (frames, height, width): of learned features, or zeros
 
 
@@ -40,20 +45,18 @@ def marked(notes: np.ndarray) -> np.ndarray:
     return np.flatnonzero((notes[:, ::8, ::8] & UNKNOWN == 0).any(axis=(1, 2)))
 
 
-def generated(seed: int, *, plain: bool = False) -> Clip:
+def generated(seed: int, family: str, *, followed: bool = False) -> Clip:
+    """A "rich" scene, a "plain" one, or a "long" one, in which a model has time to settle."""
     rng = np.random.default_rng([seed, 1])
     size, fps = SIZES[rng.integers(len(SIZES))], float(rng.choice([2, 5, 7, 10, 15, 25, 30]))
-    size = SIZES[rng.choice([0, -1, -1, -1])] if plain else size
-    grid = Grid(size[::-1])
-    shots = film(
-        seed,
-        random_kinds(rng, PLAIN_KINDS if plain else KINDS),
-        size,
-        fps,
-        int(rng.integers(20, 64)),
-    )
+    size = SIZES[rng.choice([0, -1, -1, -1])] if family == "plain" else size
+    frames = int(rng.integers(20, 64))
+    if family == "long":  # every frame is an update
+        size, fps, frames = SIZES[rng.choice([-2, -1])], 5.0, frames + 45
+    kinds = random_kinds(rng, FAMILIES[family]) | ({"followed"} if followed else set())
+    grid, shots = Grid(size[::-1]), film(seed, kinds, size, fps, frames)
     samples, covers, notes = zip(*(_shrunk(grid, shot) for shot in shots), strict=True)
-    return Clip(np.stack(samples), np.stack(covers), np.stack(notes), fps)
+    return Clip(np.stack(samples), np.stack(covers), np.stack(notes), fps, "followed" not in kinds)
 
 
 def with_mock_hints(clip: Clip, rng: Generator) -> Clip:
@@ -92,11 +95,12 @@ def labelled(folder: Path) -> Clip:
         covers[number - 1] = 255 * inside / np.maximum(share, 0.01)
         shaded = grid.shrink_plane((label == SHADOW) * np.float32(1)) > 0
         notes[number - 1] = np.where(shaded, PASSING, UNEXPLAINED) | UNKNOWN * (share < 0.5)
-    return Clip(samples, covers, notes, source.fps)
+    return Clip(samples, covers, notes, source.fps, len(samples) > LONG)
 
 
-def variant(clip: Clip, rng: Generator, most_frames: int) -> Clip:
-    """A stretch of a clip at another pace, size and light, perhaps backwards or with additions."""
+def variant(clip: Clip, rng: Generator, most_frames: int, donor: Clip | None = None) -> Clip:
+    """A stretch of a clip at another pace, size and light, perhaps backwards or with additions,
+    which may be the objects of a `donor`."""
     step = int(rng.integers(1, 1 + np.clip(len(clip.samples) // 25, 1, 6)))
     middle = int(rng.choice(marked(clip.notes)))
     indices = np.arange(middle % step, len(clip.samples), step)
@@ -113,6 +117,8 @@ def variant(clip: Clip, rng: Generator, most_frames: int) -> Clip:
         [cv2.resize(clip.notes[i], size, None, 0, 0, cv2.INTER_NEAREST) for i in indices]
     )
 
+    if donor is not None:
+        _paste(donor, frames, covers, rng)
     if rng.random() < 0.5:
         mix = np.eye(3)[rng.permutation(3)] * rng.uniform(0.7, 1.2)
         frames = [cv2.transform(frame, mix) for frame in frames]
@@ -134,7 +140,31 @@ def variant(clip: Clip, rng: Generator, most_frames: int) -> Clip:
         notes[index][shot.passing > 0] = (
             notes[index][shot.passing > 0] & (UNKNOWN | UNMOVED) | PASSING
         )
-    return Clip(samples, covers, notes, clip.fps / step * 2 ** rng.uniform(-1.4, 0.5), hints)
+    fps = clip.fps / step * 2 ** rng.uniform(-1.4, 0.5)
+    return Clip(samples, covers, notes, fps, clip.lasting, hints)
+
+
+def _paste(donor: Clip, frames: list[np.ndarray], covers: np.ndarray, rng: Generator) -> None:
+    """Lay a clip's objects over the frames, moved, turned and lit otherwise."""
+    labelled, step = marked(donor.notes), rng.integers(1, 5)
+    if np.median(np.diff(labelled)) > 1:  # they would jump
+        return
+    places = rng.integers(len(labelled)) + step * np.arange(len(frames))
+    places = np.abs(places % (2 * len(labelled) - 2) - len(labelled) + 1)  # to and fro
+    size, own = np.array(covers.shape[:0:-1]), np.array(donor.covers.shape[:0:-1])
+    scale = size[1] / own[1] * 2 ** rng.uniform(-1.5, 0.7)
+    view = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 12), scale) * (rng.choice([-1, 1]), 1, 1)
+    view[:, 2] = rng.uniform(0.2, 0.8, 2) * size - view[:, :2] @ own / 2
+    colours = 0.0 if (frames[0][..., 0] == frames[0][..., 2]).all() else rng.uniform(0.3, 1.2)
+    mix = (colours * np.eye(3)[rng.permutation(3)] + (1 - colours) / 3) * 2 ** rng.uniform(-1, 0.4)
+    for frame, cover, index in zip(frames, covers, labelled[places], strict=True):
+        picture, alpha = (
+            cv2.warpAffine(each, view, size.tolist())
+            for each in (cv2.transform(_bgr(donor.samples[index]), mix), donor.covers[index])
+        )
+        share = alpha / np.float32(255)
+        frame[:] = cv2.blendLinear(picture, frame, share, 1 - share)
+        np.maximum(cover, alpha, out=cover)
 
 
 def _bgr(sample: np.ndarray) -> np.ndarray:

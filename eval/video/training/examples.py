@@ -14,37 +14,39 @@ import numpy as np
 from numpy.random import Generator
 
 import accel
+from bgsub.features.hints import Learned
 from bgsub.model import align, evidence, scouting
 from bgsub.model.background import Background
 from bgsub.model.grid import as_image
-from bgsub.model.learned import Learned
 from bgsub.model.network import Network
 from bgsub.model.scene import Scene
-from bgsub.model.tuning import SURE_CHANGE
+from bgsub.model.tuning import SURE_CHANGE, TURNED_AGE
 from bgsub.planes import Planes
 from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, TILE, Settings
 from bgsub.sources import open_source
+from data.scenes.textures import between
 from eval.video.labels import footage_of
 from eval.video.training.clips import PASSING, UNEXPLAINED, UNKNOWN, UNMOVED, Clip, marked
 
 HINTED_FRAMES = 60
-STEPS = 42  # for each unit of a plane, as int8
-UNLABELLED = -1
+UNLABELLED = 255
 SPOTS = 12
+REHEARSED = 0.07  # share of the scouted samples that become examples
 
 
 class Example(NamedTuple):
-    planes: np.ndarray  # (height, width, planes), int8, in whole tiles
-    targets: np.ndarray  # (height, width, 2), int8: foreground and staleness out of 127, or -1
-    spots: np.ndarray  # (SPOTS, 2): rows and columns worth looking at
+    # (down, across, TILE, TILE, planes + 2): the planes, then foreground and staleness out of 127
+    tiles: np.ndarray
+    spots: np.ndarray  # (SPOTS, 2): rows and columns of tiles worth looking at
 
 
 def by_threshold(planes: np.ndarray) -> np.ndarray:
     """A network to begin with."""
-    change = (
-        np.abs(planes[evidence.PLANES.index("residual")]) + planes[evidence.PLANES.index("tint")]
-    )
-    return np.stack([cv2.blur(change, (3, 3)) - 1.8, np.full_like(change, -1)])
+    telling = planes[..., [evidence.PLANES.index(name) for name in ("residual", "tint")]]
+    change = cv2.blur(np.abs(telling - np.float32(evidence.EVEN)).sum(axis=2), (2, 2))[1::2, 1::2]
+    odds = np.zeros((*change.shape, 8), np.uint8)
+    odds[..., :4] = cv2.convertScaleAbs(change, None, 0.5, 90)[..., None]
+    return odds
 
 
 class _Watched(Scene):
@@ -54,43 +56,64 @@ class _Watched(Scene):
     truth: np.ndarray | None = None  # if given, a frame that it shows to be wrong is wanted too
     planes: np.ndarray | None = None
 
-    def decide(self, sample: np.ndarray, *others: Any) -> np.ndarray:
-        odds = super().decide(sample, *others)
+    def __init__(self, *arguments: Any, note: Callable[[Any], None], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._note = note
+
+    def rehearse(self, *arguments: Any) -> None:
+        self.wanted = True
+        super().rehearse(*arguments)
+        self._note(self)
+
+    def decide(self, sample: np.ndarray, *others: Any) -> None:
+        super().decide(sample, *others)
         if self.truth is not None:
-            wrong = align.warp(self.truth, align.inverse(self.view)) ^ self.mask
-            self.wanted |= bool(cv2.erode(wrong, np.ones((3, 3), np.uint8)).any())
+            truth = align.warp(self.truth, align.inverse(self.view))
+            outline = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+            self.wanted |= np.count_nonzero((truth ^ self.mask) > outline) > 5
         if self.wanted:
             height, width = (TILE * length for length in self.background.differing.shape)
             rarity = evidence.rarities(sample[0])
             self.planes = evidence.planes_of(
                 self.frame, self.background, rarity, (0, 0, height, width)
             )
-            self.change = np.abs(as_image(self.frame.sample) - self.background.expected).sum(axis=0)
+            offsets = as_image(self.frame.sample) - self.background.expected
+            self.change = np.abs(offsets).sum(axis=0)
+            self.offset = np.max([np.abs(cv2.blur(plane, (3, 3))) for plane in offsets], axis=0)
             self.seen = align.covered(align.inverse(self.view), sample.shape)
-        return odds
 
 
 def collect(
     clip: Clip, network: Network, settings: Settings, count: int, rng: Generator, mistakes: int = 0
 ) -> list[Example]:
-    """Run a clip, scouted or not, and keep up to `count` of its labelled frames, and up to so
-    many more on which the network makes `mistakes`."""
-    begin = partial(_Watched, settings=settings, device=accel.open_device("cpu"), network=network)
+    """Run a clip, scouted or not, and keep up to `count` of its labelled frames. Of those, so many
+    are frames on which the network makes `mistakes`."""
+    examples, labelled = list[Example](), marked(clip.notes)
+    numbers = {clip.samples[index, 0, ::4].tobytes(): index for index in labelled}
+
+    def rehearsed(scene: _Watched) -> None:
+        index = numbers.get(scene.frame.sample[0, ::4].tobytes())  # unless the camera has moved
+        if index is not None and len(examples) < 2 and rng.random() < REHEARSED:
+            examples.append(_example(scene, clip.covers[index], clip.notes[index], True, rng))
+
+    device = accel.open_device("cpu")
+    begin = partial(_Watched, settings=settings, device=device, network=network, note=rehearsed)
     scouted = rng.random() < 0.6
     if scouted:
         scene = _scouted(clip, int(rng.choice([20, SCOUT_FRAMES])), begin)
     else:
         scene = begin(Background(as_image(clip.samples[0])))
-    wanted = set(rng.permutation(marked(clip.notes))[:count].tolist())
-    older = rng.choice([0, 200])  # clips are short, and most of a model's life is not
-    examples, haunted = list[Example](), np.zeros(clip.covers.shape[1:], bool)
+    wanted = set(rng.permutation(labelled)[: max(count - mistakes - len(examples), 0)].tolist())
+    ages = clip.lasting and rng.random() < 0.6  # most of a model's life is long after its start
+    haunted = np.zeros(clip.covers.shape[1:], bool)
     for index in range(len(clip.samples) if mistakes else max(wanted, default=-1) + 1):
         scene.wanted, scene.planes = index in wanted, None
-        looking = len(examples) < count + mistakes and mistakes and rng.random() < 0.7
+        looking = len(examples) + sum(i >= index for i in wanted) < count
+        looking &= mistakes > 0 and rng.random() < 16 / len(clip.samples)
         moved = clip.notes[index] & UNMOVED == 0
         scene.truth = ((clip.covers[index] > 127) & moved).view(np.uint8) if looking else None
-        if scene.updates == 30 and scene.view is align.IDENTITY:
-            scene.background.age[scene.background.age > 25] += older
+        if ages and scene.updates == settings.initial_frames:
+            scene.background.age[scene.background.age > 2 * TURNED_AGE] += between(rng, 60, 500)
         if {index, index + 3} & wanted and not mistakes and rng.random() < 0.15:
             haunted |= _haunt(scene.background, clip, rng)
         hint = None if clip.hints is None else clip.hints[index]
@@ -133,7 +156,7 @@ def with_hints(clip: Clip, folder: Path, network: Network) -> Clip:
         for sample, kept, frame in zip(samples, hints, source.frames(), strict=False):
             if scene.apply(sample, 1 / clip.fps, hints=partial(noted, frame.planes, kept)) is None:
                 scene = begin(Background(as_image(sample)))
-    return Clip(samples, covers, notes, clip.fps, hints)
+    return Clip(samples, covers, notes, clip.fps, False, hints)
 
 
 def _scouted(clip: Clip, count: int, begin: Callable[[Background], Scene]) -> Any:
@@ -156,21 +179,23 @@ def _example(
     unmoved = notes & UNMOVED > 0
     if unmoved.any() and not (scouted and differs[unmoved].mean() > 0.4):
         unknown |= unmoved
-    if scene.frame.unaligned is None:
+    if not scene.frame.unaligned.size:
         unknown |= _invisible(scene, cover)
     near = cv2.dilate(cover, np.ones((3, 3), np.uint8)) > 0
-    stale = np.where(differs & ~near & (notes & PASSING == 0), 127, 0)
+    is_off = differs & (scene.offset > 1.5 * scene.background.noise + 1)  # noise averages out
+    stale = np.where(is_off & ~near & (notes & PASSING == 0), 127, 0)
     stale[(notes & UNEXPLAINED > 0) & ~near & differs] = UNLABELLED
 
     height, width = cover.shape
-    targets = np.full((*scene.planes.shape[1:], 2), UNLABELLED, np.int8)
+    targets = np.full((*scene.planes.shape[:2], 2), UNLABELLED, np.uint8)
     targets[:height, :width] = np.where(
         unknown[..., None], UNLABELLED, np.dstack([cover // 2, stale])
     )
     wrong = (scene.mask > 0) != (cover > 127)
     spots = [_spots(where & ~unknown, rng) for where in (wrong, cover > 127, differs)]
-    planes = np.rint(scene.planes * STEPS).astype(np.int8).transpose(1, 2, 0)
-    return Example(np.ascontiguousarray(planes), targets, np.concatenate(spots))
+    down, across = scene.background.differing.shape
+    tiles = np.dstack([scene.planes, targets]).reshape(down, TILE, across, TILE, -1).swapaxes(1, 2)
+    return Example(np.ascontiguousarray(tiles), np.concatenate(spots) // TILE)
 
 
 def _invisible(scene: _Watched, cover: np.ndarray) -> np.ndarray:
@@ -185,7 +210,7 @@ def _invisible(scene: _Watched, cover: np.ndarray) -> np.ndarray:
 def _widened(cover: np.ndarray) -> np.ndarray:
     """The cover with its smallest objects grown until the median filter leaves some of them."""
     _, labels, boxes, _ = cv2.connectedComponentsWithStats((cover > 60).view(np.uint8))
-    gains = np.interp(boxes[:, cv2.CC_STAT_AREA], [4, 16, 40], [3.5, 2.3, 1]).astype(np.float32)
+    gains = np.interp(boxes[:, cv2.CC_STAT_AREA], [4, 12, 28], [3.5, 2.2, 1]).astype(np.float32)
     grown = cv2.GaussianBlur(cover * (gains * (gains > 1))[labels.view(np.int32)], (3, 3), 0)
     return np.maximum(cover, cv2.convertScaleAbs(grown))
 

@@ -1,60 +1,38 @@
 """Gradient descent on crops of examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from bgsub.settings import TILE
-from eval.video.training.examples import STEPS, UNLABELLED, Example
+from eval.video.training.pool import Crops
 from eval.video.training.unet import UNet
 
-# Height, width and number. The network is run on boxes of every size.
-CROPS = ((48, 48, 48), (64, 96, 24), (96, 96, 16), (96, 96, 16), (128, 160, 8), (128, 160, 8))
+# Number, and height and width in tiles. The network is run on boxes of every size.
+CROPS = ((48, 3, 3), (24, 4, 6), (16, 6, 6), (8, 8, 10), (8, 8, 10))
+GPU_BATCHES = 8  # a GPU takes so many of those in each step
 MOMENTUM = 0.95
-
-Pool = Sequence[Sequence[Example]]  # a group is drawn, and then an example of it
-
-
-def batch(pools: Sequence[Pool], rng: Generator) -> tuple[Tensor, Tensor]:
-    """Planes and targets, in equal shares from each pool."""
-    height, width, count = CROPS[rng.integers(len(CROPS))]
-    planes = np.zeros((count, height, width, pools[0][0][0].planes.shape[2]), np.int8)
-    targets = np.full((count, height, width, 2), UNLABELLED, np.int8)
-    for index, draws in enumerate(rng.random((count, 5))):
-        pool = pools[index % len(pools)]
-        group = pool[int(draws[0] * len(pool))]
-        example = group[int(draws[1] * len(group))]
-        y, x = example.spots[int(draws[2] * len(example.spots))].tolist()
-        top = _start(y, height, example.planes.shape[0], draws[3])
-        left = _start(x, width, example.planes.shape[1], draws[4])
-        for source, target in ((example.planes, planes[index]), (example.targets, targets[index])):
-            part = source[top : top + height, left : left + width]
-            target[: len(part), : part.shape[1]] = part
-    both = torch.from_numpy(planes), torch.from_numpy(targets)
-    if rng.random() < 0.5:
-        both = both[0].flip(2), both[1].flip(2)
-    return both[0].permute(0, 3, 1, 2).bfloat16().mul_(1 / STEPS), both[1].permute(0, 3, 1, 2)
+DECAY = 0.02
 
 
-def _start(spot: int, length: int, whole: int, draw: float) -> int:
-    """Where a crop begins, on a tile's edge, so that it holds the spot."""
-    start = (spot // TILE - int(draw * (length // TILE))) * TILE
-    return max(0, min(start, whole - length))
+def loss_of(odds: Tensor, targets: Tensor, *, bold: bool) -> Tensor:
+    """Cross-entropy, and each crop's Dice loss, by which a small object counts as a large one.
 
-
-def loss_of(odds: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy, and each crop's Dice loss, by which a small object counts as a large one."""
-    known, wanted = (targets >= 0).float(), targets.clamp(min=0) / 127
+    Its squared form keeps the odds true. The `bold` form also marks a doubtful object, where that
+    raises the F that can be expected.
+    """
+    known, wanted = (targets >= 0).float(), targets.clamp(min=0)
     entropy = functional.binary_cross_entropy_with_logits(odds, wanted, known, reduction="none")
     found, real = odds[:, 0].sigmoid() * known[:, 0], wanted[:, 0]
-    dice = ((found - real).square().sum((1, 2))) / (
-        (found.square() + real.square()).sum((1, 2)) + 10
-    )
+    if bold:
+        dice = 1.5 * (found + real - 2 * found * real).sum((1, 2))
+        dice = dice / ((found + real).sum((1, 2)) + 30)
+    else:
+        dice = (found - real).square().sum((1, 2))
+        dice = dice / ((found.square() + real.square()).sum((1, 2)) + 10)
     return 3 * entropy[:, 0].mean() + entropy[:, 1].mean() + dice.mean()
 
 
@@ -70,31 +48,53 @@ def _orthogonal(step: Tensor) -> Tensor:
     return matrix.view(step.shape)
 
 
-def fit(network: UNet, pools: Sequence[Pool], steps: int, rate: float, rng: Generator) -> float:
+def _recorded(step: Callable[[], None]) -> Callable[[], None]:
+    """The step as a CUDA graph, since its small kernels take less time than their launches."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        step()
+    return graph.replay
+
+
+def fit(network: UNet, crops: Crops, steps: int, rate: float, *, bold: bool = False) -> float:
     """Train at a rate that warms up and then falls to nothing. Returns the last steps' loss."""
     layout: dict[str, Any] = {"memory_format": torch.channels_last}
     network.to(**layout)
-    hidden = [w for w in network.parameters() if w.ndim > 1 and w is not network.head.weight]
+    hidden = [weight for weight in network.parameters() if weight.ndim > 1][:-1]
     others = [each for each in network.parameters() if all(each is not h for h in hidden)]
-    adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
-    velocities, losses = [torch.zeros_like(weight) for weight in hidden], []
-    for step in range(steps):
-        now = rate * min(1, (step + 1) / 50, 1.5 * (1 - step / steps))
-        planes, targets = batch(pools, rng)
-        with torch.autocast("cpu"):
+    velocities = [torch.zeros_like(weight) for weight in hidden]
+    device, on_gpu = hidden[0].device, hidden[0].is_cuda
+    now, third, mean_loss = (torch.zeros((), device=device) for _ in range(3))
+    adam = torch.optim.Adam(others, third, (0.9, 0.99), fused=True, capturable=on_gpu)
+
+    def step(count: int, height: int, width: int) -> None:
+        planes, targets = crops(count * (GPU_BATCHES if on_gpu else 1), height, width)
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
             odds = network(planes)
-        loss = loss_of(odds.float(), targets)
+        loss = loss_of(odds.float(), targets, bold=bold)
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
-        adam.param_groups[0]["lr"] = now / 3
+        third.copy_(now / 3)
         adam.step()
         with torch.no_grad():
             for weight, velocity in zip(hidden, velocities, strict=True):
                 assert weight.grad is not None
                 velocity.lerp_(weight.grad, 1 - MOMENTUM)
-                weight.mul_(1 - 0.02 * now).sub_(
-                    _orthogonal(weight.grad.lerp(velocity, MOMENTUM)), alpha=now
-                )
-        losses.append(loss.item())
-    return float(np.mean(losses[-300:]))
+                change = _orthogonal(weight.grad.lerp(velocity, MOMENTUM))
+                weight.addcmul_(change.add(weight, alpha=DECAY), now, value=-1)
+            mean_loss.lerp_(loss, max(0.005, 5 / (steps + 5)))
+
+    kinds: list[Callable[[], None]] = [partial(step, *shape) for shape in CROPS]
+    if on_gpu:
+        torch.backends.cudnn.benchmark = True
+        kinds = list(map(_recorded, kinds))
+    for index in range(steps):
+        now.fill_(rate * min(1, (index + 1) / 50, 1.5 * (1 - index / steps)))
+        kinds[index % len(kinds)]()
+    return float(mean_loss)

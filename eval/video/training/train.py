@@ -7,7 +7,10 @@ network drove. Then it goes on with those and the labelled clips under DATA, lai
 `eval.video.masks` reads them. With --folds it also writes DIR/fold0.onnx to fold2.onnx, each of
 which has seen no clip of its fold, for `eval.video.masks --folds DIR`.
 
-It needs the `train` extra, about 12 GB of memory, and a processor with bfloat16 to be quick.
+--state FILE keeps the network that knows generated scenes alone. A run that finds that file goes on
+from it with new scenes, so each run makes a better network.
+
+It needs the `train` extra, about 12 GB of memory times --share, and bfloat16 to be quick.
 """
 
 import argparse
@@ -16,108 +19,106 @@ import itertools
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Hashable
+from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-import cv2
-import numpy as np
 import torch
 
 from accel.cores import core_count
-from bgsub.model import network as shipped
 from bgsub.settings import Settings
 from eval.video import labels
-from eval.video.training import clips, examples
+from eval.video.training import gathering
 from eval.video.training.examples import Example
-from eval.video.training.fitting import Pool, fit
-from eval.video.training.unet import UNet, export
+from eval.video.training.export import export
+from eval.video.training.fitting import fit
+from eval.video.training.pool import Crops, Pool
+from eval.video.training.unet import UNet
 
 FIRST_SEED = 10_000  # the tests and the benchmarks use lower ones
-# Scenes to gather, and meanwhile the steps to take on those gathered before, with their rate.
-ROUNDS = (
-    (100, 0, 0.0),
-    (40, 1_200, 0.007),
-    (350, 1_800, 0.007),
-    (900, 9_000, 0.007),
-    (300, 14_000, 0.005),
-)
-PLAIN_ROUND = 500, 1_200, 700  # plain scenes, steps on them for a better driver, and more scenes
-LAST_STEPS, LAST_RATE = 8_000, 0.003
-VARIANTS = 12  # of each labelled clip, and twice as many of a long one
-HINTED_VARIANTS = 4
-EXAMPLES = 7  # from each scene or variant
+# Scenes to gather, and meanwhile the steps to take on those gathered before.
+ROUNDS = ((60, 0), (50, 600), (120, 1_200), (250, 2_500), (400, 4_000), (450, 5_000), (500, 5_000))
+LATER_ROUNDS = ((700, 0), (1_100, 11_000))  # of a run that goes on from another
+LAST_ROUND = 11_000  # steps, while the labelled clips are gathered
+LAST_STEPS = 4_000  # with those clips
+RATE, LAST_RATE = 0.007, 0.0025
+WAY_BACK = 0.35
+FAMILIES = ("rich", "plain", "rich", "long", "rich", "plain", "rich")  # in turn
+VARIANTS = 14  # of each labelled clip, and twice as many of a long one
+SHARES: dict[Hashable, float] = {"rich": 0.6, "plain": 0.3, "long": 0.15}  # weights of the crops,
+LABELLED_SHARE = 0.6  # and that of the labelled clips beside them
+
+Gathered = list[tuple[Hashable, Future[list[Example]]]]
 
 
-def _driver(weights: Path | None) -> shipped.Network:
-    cv2.setNumThreads(1)
-    torch.set_num_threads(1)
-    return examples.by_threshold if weights is None else shipped.load(weights)
+def write(network: UNet, crops: Crops, path: Path, loss: float) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    export(network, crops(64, 8, 10)[0].float(), path)
+    print(f"{time.strftime('%X')} {path.name}: loss {loss:.3f}", flush=True)
 
 
-def from_scene(
-    weights: Path | None, settings: Settings, seed: int, *, plain: bool = False
-) -> list[Example]:
-    network, rng = _driver(weights), np.random.default_rng([seed, 2])
-    clip = clips.generated(seed, plain=plain)
-    if not plain and rng.random() < 0.1:
-        clip = clips.with_mock_hints(clip, rng)
-    return examples.collect(clip, network, settings, EXAMPLES, rng, mistakes=EXAMPLES * plain)
-
-
-def from_clip(weights: Path, settings: Settings, share: float, folder: Path) -> list[Example]:
-    network, clip = _driver(weights), clips.labelled(folder)
-    rng = np.random.default_rng(clip.samples.shape)
-    sources = [clip] * round(share * VARIANTS * (2 if len(clip.samples) > 200 else 1))
-    if len(clips.marked(clip.notes[: examples.HINTED_FRAMES])):
-        sources += [examples.with_hints(clip, folder, network)] * round(share * HINTED_VARIANTS)
-    variants = (clips.variant(each, rng, int(rng.choice([60, 60, 250]))) for each in sources)
-    return [
-        e for each in variants for e in examples.collect(each, network, settings, EXAMPLES, rng)
-    ]
-
-
-def _trained(network: UNet, pools: list[Pool], steps: int, rate: float) -> UNet:
-    network = copy.deepcopy(network)
-    loss = fit(network, pools, max(2, steps), rate, np.random.default_rng(steps))
-    print(f"{time.strftime('%X')} loss {loss:.3f} after {steps} steps", flush=True)
-    return network
+def finish(network: UNet, crops: Crops, steps: int, path: Path) -> None:
+    """Go on boldly with labelled clips, then go some way back, or light would pass for objects."""
+    final = copy.deepcopy(network)
+    loss = fit(final, crops, steps, LAST_RATE, bold=True)
+    for weight, earlier in zip(final.parameters(), network.parameters(), strict=True):
+        weight.data.lerp_(earlier.data, WAY_BACK)
+    write(final, crops, path, loss)
 
 
 def pretrain(
-    folders: list[Path], settings: Settings, share: float, scratch: Path
-) -> tuple[UNet, Pool, Pool, Pool]:
-    """A network that knows generated scenes alone, and examples: of those, of plain scenes, and of
-    each labelled clip.
+    folders: list[Path], settings: Settings, options: argparse.Namespace, scratch: Path
+) -> tuple[UNet, Pool]:
+    """A network that knows generated scenes alone, and examples of those and of each fold.
 
     While one round is learnt, the network of the round before gathers the next one's examples.
     """
-    torch.manual_seed(0)
-    network, pool, weights = UNet(), list[Example](), None
-    seeds = itertools.count(FIRST_SEED)
 
-    def gather(count: int, weights: Path | None, *, plain: bool = False) -> Iterator[Example]:
-        chosen = itertools.islice(seeds, max(2, round(share * count)))
-        collect = partial(from_scene, weights, settings, plain=plain)
-        return itertools.chain.from_iterable(workers.map(collect, chosen))
+    def scaled(count: int) -> int:
+        return max(2, round(options.share * count))
 
-    with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as workers:
-        for number, (count, steps, rate) in enumerate(ROUNDS):
-            gathered = gather(count, weights)
-            if number == len(ROUNDS) - 1 and weights is not None:
-                real = workers.map(partial(from_clip, weights, settings, share), folders)
-            if pool:
-                network = _trained(network, [[pool]], round(share * steps), rate)
-                export(network, weights := scratch / f"round{number}.onnx")
-            pool += gathered
-        first, steps, second = PLAIN_ROUND
-        plain = list(gather(first, weights, plain=True))
-        driver = _trained(network, [[plain]], round(share * steps), LAST_RATE)
-        export(driver, weights := scratch / "plain.onnx")
-        plain += gather(second, weights, plain=True)
-        return network, [pool], [plain], list(real)
+    network, driver = UNet().to(options.device), gathering.Driver(None, settings)
+    seeds, rounds = itertools.count(FIRST_SEED), list(ROUNDS)
+    if options.state and options.state.exists():
+        weights, model, seed = torch.load(options.state)
+        network.load_state_dict(weights)
+        (path := scratch / "earlier.onnx").write_bytes(model)
+        seeds, rounds = itertools.count(seed), list(LATER_ROUNDS)
+        driver = driver._replace(weights=path)
+    runs = sum(scaled(scenes) for scenes, _ in rounds) + 2 * scaled(VARIANTS) * len(folders)
+    pool = Pool(runs * gathering.EXAMPLES, options.device)
+
+    def learn_during(gathered: Gathered, steps: int) -> gathering.Driver:
+        path = scratch / f"round{len(list(scratch.glob('*.onnx')))}.onnx"
+        if steps:
+            crops = pool.crops(SHARES)
+            write(network, crops, path, fit(network, crops, scaled(steps), RATE))
+        while gathered:  # one at a time, so that no example is held twice
+            group, examples = gathered.pop(0)
+            pool.add(group, examples.result())
+        return driver._replace(weights=path) if steps else driver
+
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(core_count(), context, gathering.make_way) as workers:
+        kept = [scratch / str(number) for number in range(len(folders))]
+        for scenes, steps in rounds:
+            gathered: Gathered = []
+            if (scenes, steps) == rounds[-1]:
+                are_long = workers.map(driver.keep, folders, kept)
+            for seed in itertools.islice(seeds, scaled(scenes)):
+                family = FAMILIES[seed % len(FAMILIES)]
+                gathered.append((family, workers.submit(driver.from_scene, seed, family)))
+            driver = learn_during(gathered, steps)
+        folds = [labels.fold_of(folder, folders) for folder in folders]
+        for clip, fold, is_long in zip(kept, folds, are_long, strict=True):
+            donors = [each for each, its in zip(kept, folds, strict=True) if its == fold]
+            for seed in itertools.islice(seeds, scaled(VARIANTS) * (1 + is_long)):
+                gathered.append((fold, workers.submit(driver.from_clip, seed, clip, donors)))
+        driver = learn_during(gathered, LAST_ROUND)
+    if options.state and driver.weights:
+        torch.save((network.state_dict(), driver.weights.read_bytes(), next(seeds)), options.state)
+    return network, pool
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -130,6 +131,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--only-fold", type=int, choices=range(labels.FOLDS))
     parser.add_argument("--no-subspace", action="store_true", help="train for --ranks 10,10,0")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual scenes and steps")
+    parser.add_argument("--state", type=Path, metavar="FILE")
+    parser.add_argument("--device", type=torch.device, default="cpu", help="or cuda")
     options = parser.parse_args(arguments)
     if not options.out and not options.folds:
         parser.error("give --out, --folds or both")
@@ -137,25 +140,19 @@ def main(arguments: list[str] | None = None) -> None:
     if options.no_subspace:
         settings = replace(settings, ranks=(*settings.ranks[:2], 0))
 
+    torch.manual_seed(0)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        network, pool, plain, real = pretrain(folders, settings, options.share, Path(scratch))
+        network, pool = pretrain(folders, settings, options, Path(scratch))
+    torch.set_num_threads(core_count())
     targets: dict[int | None, Path] = {None: options.out} if options.out else {}
     for fold in range(labels.FOLDS):
         if options.folds and options.only_fold in (None, fold):
             targets[fold] = labels.fold_weights(options.folds, fold)
-
-    def finished(left_out: int | None) -> UNet:
-        pairs = zip(folders, real, strict=True)
-        seen = [each for clip, each in pairs if each and labels.fold_of(clip, folders) != left_out]
-        pools = [pool, seen or pool, pool, seen or pool, plain]
-        return _trained(network, pools, round(options.share * LAST_STEPS), LAST_RATE)
-
-    with ThreadPoolExecutor(core_count()) as threads:
-        networks = list(threads.map(finished, targets))
-    for path, each in zip(targets.values(), networks, strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        export(each, path)
+    for left_out, path in targets.items():
+        seen = [fold for fold in range(labels.FOLDS) if fold != left_out]
+        shares = SHARES | dict.fromkeys(seen, LABELLED_SHARE / len(seen))
+        finish(network, pool.crops(shares), round(options.share * LAST_STEPS), path)
 
 
 if __name__ == "__main__":

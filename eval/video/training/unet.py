@@ -1,71 +1,74 @@
-"""The mask network, and its export.
+"""The mask network: convolutions, ReLUs, additions and nearest-neighbour doubling.
 
-It holds convolutions, ReLUs, additions and nearest-neighbour doubling, and nothing else. It works
-at half the model's size and below: each 2x2 square goes in as one pixel, and comes out as one.
+It works at half the model's size and below: each 2x2 square goes in as one pixel, and comes out as
+one. Its size is what the integer FPGA core runs on 1080p at 100 frames a second.
 """
 
-import warnings
-from pathlib import Path
+from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from bgsub.model.evidence import PLANES
 
 
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, 1)
+class Layer(NamedTuple):
+    """A convolution of an earlier map, `plus` another, which is doubled if it is coarser."""
+
+    source: str
+    channels: int
+    side: int = 3
+    stride: int = 1
+    plus: str | None = None
+    relu: bool = True
 
 
-class UNet(nn.Module):
-    """Layers are numbered by how many times the planes have been halved."""
+# A name ends in the number of times that the planes have been halved.
+LAYERS = {
+    "down1": Layer("planes", 32, 2, 2),
+    "down2": Layer("down1", 32, 2, 2),
+    "across2": Layer("down2", 32, plus="down2"),
+    "down3": Layer("across2", 32, stride=2),
+    "across3": Layer("down3", 32, plus="down3"),
+    "down4": Layer("across3", 64, stride=2),
+    "first4": Layer("down4", 64),
+    "second4": Layer("first4", 64, plus="down4"),
+    "third4": Layer("second4", 64, plus="second4"),
+    "back4": Layer("third4", 32, 1, relu=False),
+    "up3": Layer("across3", 32, plus="back4"),
+    "back3": Layer("up3", 32, plus="up3"),
+    "up2": Layer("across2", 32, 1, plus="back3"),
+    "back2": Layer("up2", 16, relu=False),
+    "up1": Layer("down1", 16, 1, plus="back2"),
+    "back1": Layer("up1", 16, 1),
+    "odds1": Layer("back1", 8, 1, relu=False),
+}
 
+
+def is_coarser(name: str, other: str) -> bool:
+    return name[-1] > other[-1]
+
+
+class UNet(nn.ModuleDict):
     def __init__(self) -> None:
         super().__init__()
-        self.down1 = nn.Conv2d(len(PLANES), 32, 2, 2)
-        self.down2, self.a2 = nn.Conv2d(32, 32, 2, 2), _conv(32, 32)
-        self.down3, self.across3 = _conv(32, 32, 2), _conv(32, 32)
-        self.down4 = _conv(32, 48, 2)
-        self.first4, self.second4 = _conv(48, 48), _conv(48, 48)
-        self.up4 = nn.Conv2d(48, 32, 1)
-        self.up3, self.b3 = _conv(32, 32), _conv(32, 32)
-        self.p2, self.up2 = nn.Conv2d(32, 32, 1), _conv(32, 16)
-        self.mix, self.up1 = nn.Conv2d(32, 16, 1), nn.Conv2d(16, 16, 1)
-        self.head = nn.Conv2d(16, 8, 1)
+        for name, (source, channels, side, stride, _, _) in LAYERS.items():
+            inputs = LAYERS[source].channels if source in LAYERS else len(PLANES)
+            self[name] = nn.Conv2d(inputs, channels, side, stride, (side - 1) // 2)
 
     def forward(self, planes: Tensor) -> Tensor:
         """(batch, 2, height, width): the log odds of foreground, and of a stale background."""
-        relu = functional.relu
+        return functional.pixel_shuffle(self.maps(planes)["odds1"], 2)
 
-        def doubled(values: Tensor) -> Tensor:
-            return functional.interpolate(values, scale_factor=2.0)
-
-        one = relu(self.down1(planes))
-        two = relu(self.down2(one))
-        two = relu(two + self.a2(two))
-        three = relu(self.down3(two))
-        three = relu(three + self.across3(three))
-        four = relu(self.down4(three))
-        four = relu(four + self.second4(relu(self.first4(four))))
-        three = relu(three + doubled(self.up4(four)))
-        three = three + self.b3(relu(self.up3(three)))
-        two = self.up2(relu(self.p2(two) + doubled(three)))
-        one = relu(self.up1(relu(self.mix(one) + doubled(two))))
-        return functional.pixel_shuffle(self.head(one), 2)
-
-
-def export(network: UNet, path: Path) -> None:
-    sizes = {2: "height", 3: "width"}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # the newer exporter needs onnxscript
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, len(PLANES), 32, 32),),
-            path,
-            input_names=["planes"],
-            output_names=["odds"],
-            dynamic_axes={"planes": sizes, "odds": sizes},
-            opset_version=13,
-            dynamo=False,
-        )
+    def maps(self, planes: Tensor) -> dict[str, Tensor]:
+        """What each layer gives, and as "name.conv" what its convolution does."""
+        maps = {"planes": planes}
+        for name, layer in LAYERS.items():
+            values = maps[f"{name}.conv"] = self[name](maps[layer.source])
+            if layer.plus:
+                added = maps[layer.plus]
+                if is_coarser(layer.plus, name):
+                    added = functional.interpolate(added, scale_factor=2.0)
+                values = values + added
+            maps[name] = functional.relu(values) if layer.relu else values
+        return maps

@@ -88,19 +88,21 @@ def test_mri_compress_is_within_3_percent_of_the_exact_hosvd(scan, opcodes, devi
 @pytest.mark.parametrize("core", OPCODES)
 def test_bgsub_scores_as_on_the_cpu(clip, opcodes, tmp_path, core):
     folder, truth = clip
-    scores, masks = {}, {}
+    scores, masks, runs_network = {}, {}, core == "rtl-sim"
+    sent = {Opcode.CONVOLVE} if runs_network else OPCODES[core]
     for device in ("cpu", core):
         out = tmp_path / device
         done = invoke(bgsub.cli.main, folder, "--out", out, "--device", device, "--json")
         assert done.exit_code == 0, done.stderr
         check_report(done, device)
-        assert (opcodes >= OPCODES[core]) == (device == core)
+        assert (opcodes >= sent) == (device == core)
         masks[device] = np.array([cv2.imread(str(p), 0) > 0 for p in sorted(out.glob("bin*.png"))])
         found, wanted = masks[device][EMPTY_FRAMES:], truth[EMPTY_FRAMES:]
         scores[device] = 2 * (found & wanted).sum() / (found.sum() + wanted.sum())
     assert scores["cpu"] > 0.8
-    assert 2 * (masks["cpu"] & masks[core]).sum() >= 0.98 * (masks["cpu"].sum() + masks[core].sum())
-    assert ("network" in json.loads(done.stdout)["device_ran"]) == (core == "rtl-sim")
+    agreement = 2 * (masks["cpu"] & masks[core]).sum() / (masks["cpu"].sum() + masks[core].sum())
+    assert agreement >= (1 if runs_network else 0.98)
+    assert json.loads(done.stdout)["device_ran"] == ["network" if runs_network else "decomposition"]
 
 
 def test_neither_command_falls_back_to_the_cpu(scan, clip, tmp_path):

@@ -105,7 +105,7 @@ def test_the_highest_rank():
     small = open_simulated(DESIGN, BOARDS["pynq-z2"])
     tensor = decaying((200, 15, 15))
     result = accel.rhosvd(tensor, (128, 15, 15), device=small)
-    assert true_error(tensor, result) < 1.1 * exact_error(tensor, (128, 15, 15))
+    assert true_error(tensor, result) < 1.03 * exact_error(tensor, (128, 15, 15))
     for goal in ({"ranks": (129, 15, 15)}, {"tol": 1e-4}):
         with pytest.raises(DeviceError, match=r"core holds 128|a rank above 128"):
             accel.rhosvd(tensor, device=small, **goal)

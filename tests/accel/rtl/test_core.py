@@ -141,7 +141,7 @@ def test_nothing_is_written_outside_the_result():
         ({"opcode": Opcode.ORTHONORMALISE, "left_type": 6, "left": 1 << 30}, "a read with"),
         ({"opcode": Opcode.ORTHONORMALISE, "left_type": 6, "result": 1 << 30}, "a write with"),
         ({"opcode": Opcode.CONVOLVE}, "size"),
-        ({"flags": Flag.RELU}, "no such command"),
+        ({"flags": Flag.BIAS}, "no such command"),
         ({"flags": Flag.FIT, "bits": 16, "slack": 1}, "size"),
         ({"flags": Flag.FIT, "bits": 15}, "size"),
         ({"flags": Flag.FIT, "bits": 15, "slack": 1, "extra": 1 << 30}, "a write with"),

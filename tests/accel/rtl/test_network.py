@@ -1,5 +1,7 @@
 """Networks on the core: bit for bit against the NumPy model, and near ONNX's own reference."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -14,14 +16,13 @@ from accel.rtl.network.quantising import quantised
 from accel.rtl.network.scheduling import scheduled, tables_of
 from accel.rtl.simulation.cycles import estimate
 from accel.rtl.simulation.memory import Conditions
-from bgsub.model import evidence
-from bgsub.model.network import WEIGHTS
+from bgsub.model import network
+from bgsub.model.evidence import PLANES
 from bgsub.settings import TILE
-from tests.accel.rtl.cores import open_core
+from tests.accel.rtl.cores import TINY, open_core
 
 pytestmark = pytest.mark.fpga
 
-LIMIT = 3.0
 KV260 = GEOMETRIES["kv260"]
 NEAREST = {
     "mode": "nearest",
@@ -31,12 +32,15 @@ NEAREST = {
 
 
 class Builder:
+    """Each method takes and gives the names of float maps."""
+
     def __init__(self):
         self.nodes, self.constants, self.rng = [], [], np.random.default_rng(0)
+        self.x = self.decoded(self.node("Transpose", "x", perm=[0, 3, 1, 2]), 1 / 40, 128)
 
-    def constant(self, values):
+    def constant(self, values, dtype=np.float32):
         name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def node(self, kind, *inputs, **options):
@@ -44,107 +48,106 @@ class Builder:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **options))
         return name
 
+    def coded(self, values, step, zero):
+        return self.node("QuantizeLinear", values, self.constant(step), self.constant(zero, "u1"))
+
+    def decoded(self, levels, step, zero, dtype="u1", **options):
+        coding = self.constant(step), self.constant(zero, dtype)
+        return self.node("DequantizeLinear", levels, *coding, **options)
+
+    def rounded(self, values, step=1 / 50, zero=0):
+        return self.decoded(self.coded(values, step, zero), step, zero)
+
     def conv(self, source, inputs, outputs, side, stride=1, pad=0, bias=True, **options):
-        weights = self.rng.normal(size=(outputs, inputs, side, side)) / side / inputs**0.5
-        constants = map(self.constant, [weights, self.rng.normal(size=outputs)][: 1 + bias])
+        levels = self.constant(self.rng.integers(-63, 64, (outputs, inputs, side, side)), "i1")
+        steps = self.rng.uniform(0.01, 0.03, outputs) / side / inputs**0.5
+        weights = self.decoded(levels, steps, np.zeros(outputs), "i1", axis=0)
+        biases = [self.constant(self.rng.normal(size=outputs))][:bias]
         return self.node(
-            "Conv", source, *constants, strides=[stride] * 2, pads=[pad] * 4, **options
+            "Conv", source, weights, *biases, strides=[stride] * 2, pads=[pad] * 4, **options
         )
 
-    def model(self):
-        ends = (("x", [1, 3, "h", "w"]), (self.nodes[-1].output[0], None))
-        first, last = ([helper.make_tensor_value_info(n, TensorProto.FLOAT, s)] for n, s in ends)
+    def model(self, last):
+        end = self.node("Transpose", self.coded(last, 1 / 16, 100), perm=[0, 2, 3, 1])
+        ends = (("x", [1, "h", "w", 3]), (end, None))
+        first, last = ([helper.make_tensor_value_info(n, TensorProto.UINT8, s)] for n, s in ends)
         graph = helper.make_graph(self.nodes, "network", first, last, self.constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)])
 
 
 def unet(b):
-    one = b.node("Relu", b.conv("x", 3, 6, 2, stride=2))
-    two = b.node("Relu", b.conv(one, 6, 19, 3, stride=2, pad=1))
-    two = b.node("Relu", b.node("Add", two, b.conv(two, 19, 19, 3, pad=1, bias=False)))
+    one = b.rounded(b.conv(b.x, 3, 6, 2, stride=2))
+    two = b.rounded(b.node("Relu", b.conv(one, 6, 19, 3, stride=2, pad=1)))
+    across = b.rounded(b.conv(two, 19, 19, 3, pad=1, bias=False), 1 / 25, 120)
+    two = b.rounded(b.node("Relu", b.node("Add", two, across)))
     up = b.node("Resize", b.conv(two, 19, 6, 1), "", b.constant([1, 1, 2, 2]), **NEAREST)
-    b.node("DepthToSpace", b.conv(b.node("Add", up, one), 6, 8, 1), blocksize=2, mode="CRD")
+    return b.conv(b.rounded(b.conv(b.node("Add", up, one), 6, 3, 3, pad=1)), 3, 2, 1)
 
 
 def pools(b):
-    wide = b.conv(b.node("Add", "x", b.node("Relu", "x")), 3, 5, 5, pad=2)
+    wide = b.conv(b.node("Add", b.x, b.node("Relu", b.x)), 3, 4, 5, pad=2)
+    wide = b.rounded(wide, 1 / 20, 128)
     greatest = b.node("MaxPool", wide, kernel_shape=[2, 2], strides=[2, 2])
     mean = b.node("AveragePool", b.node("Relu", wide), kernel_shape=[2, 2], strides=[2, 2])
-    b.node("Add", b.node("Add", greatest, greatest), mean)
+    return b.node("Add", b.node("Add", greatest, greatest), mean)
+
+
+def saturating(b):
+    return b.conv(b.rounded(b.conv(b.x, 3, 4, 1), 1 / 400), 4, 4, 3, pad=1)
 
 
 def built(design):
-    design(builder := Builder())
-    return builder.model()
+    builder = Builder()
+    return builder.model(design(builder)).SerializeToString()
 
 
-def images(*sizes):
+def images(*sizes, channels=3):
     rng = np.random.default_rng(1)
-    return [rng.uniform(-LIMIT, LIMIT, (3, *size)).astype(np.float32) for size in sizes]
+    return [rng.integers(0, 256, (*size, channels), np.uint8) for size in sizes]
 
 
-@pytest.mark.parametrize("design", [unet, pools])
+@pytest.mark.parametrize("design", [unet, pools, saturating])
 @pytest.mark.parametrize("conditions", [{}, {"latency": 3, "stall_percent": 20}])
 def test_images_of_several_sizes_take_one_start(design, conditions):
     model, device = built(design), open_core(**conditions)
-    network = device.network(model.SerializeToString(), LIMIT)
-    graph = quantised(read_graph(model.SerializeToString()), LIMIT)
-    given = images((8, 72), (4, 4), (12, 8))  # the later ones meet what the first left in memory
-    for image, found in zip(given, network(given), strict=True):
+    graph = quantised(read_graph(model))
+    # The later ones meet what the first left in memory, and the last has maps that leave the chip.
+    given = images((8, 72), (4, 4), (12, 8), (44, 36))
+    for image, found in zip(given, device.network(model)(given), strict=True):
         np.testing.assert_array_equal(found, modelled(graph, image))
-        expected = reference(model, image)
-        np.testing.assert_allclose(found, expected, atol=2e-3 * abs(expected).max())
+        expected = ReferenceEvaluator(model).run(None, {"x": image[None]})[0][0]
+        # With these steps, a value near a half may round the other way.
+        np.testing.assert_allclose(found, expected.astype(int), atol=2)
+    assert np.ptp(expected) > 10
     assert (device.report()["device_starts"], device.report()["device_ran"]) == (1, ["network"])
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 1), (1, 5), (700, 1)])
+def test_a_map_narrower_than_the_pixels_that_share_a_row(tiny, size):
+    model, (image,) = built(saturating), images(size)
+    (found,) = tiny.network(model)([image])
+    np.testing.assert_array_equal(found, modelled(quantised(read_graph(model)), image))
+
+
 def test_the_kv260_runs_a_network_between_decompositions():
-    model, device = built(unet).SerializeToString(), accel.open_device("rtl-sim")
-    network, graph = device.network(model, LIMIT), quantised(read_graph(model), LIMIT)
+    model, device = built(unet), accel.open_device("rtl-sim")
+    run, graph = device.network(model), quantised(read_graph(model))
     for image in images((4, 8), (8, 280)):
-        accel.rhosvd(image[:, :, :8], 2, device=device)
-        np.testing.assert_array_equal(network([image])[0], modelled(graph, image))
-    assert network([]) == []
-
-
-def reference(model, image):
-    return ReferenceEvaluator(model).run(None, {"x": image[None]})[0][0]
+        accel.rhosvd(image[:, :8], 2, device=device)
+        np.testing.assert_array_equal(run([image])[0], modelled(graph, image))
+    assert run([]) == []
 
 
 def test_maps_that_fit_on_chip_never_reach_memory():
-    model, device = built(unet), open_core()
-    network, simulator = device.network(model.SerializeToString(), LIMIT), device.driver.device
+    device = open_core()
+    run, simulator = device.network(built(unet)), device.driver.device.simulator
     written = []
-    for image in images((8, 16), (32, 96)):
-        before = simulator.simulator.traffic.bytes_written
-        (found,) = network([image])
-        np.testing.assert_allclose(found, reference(model, image), atol=2e-3 * abs(found).max())
-        written.append((simulator.simulator.traffic.bytes_written - before) / (2 * found.size))
-    assert written[0] < 2  # the result alone, and its border
-    assert written[1] > 4
-
-
-def test_inputs_beyond_the_limit_get_coarser_scales(tiny):
-    model, (image,) = built(unet), images((8, 8))
-    network = tiny.network(model.SerializeToString(), LIMIT)
-    expected = reference(model, 100 * image)
-    np.testing.assert_allclose(network([100 * image])[0], expected, atol=5e-3 * abs(expected).max())
-    with pytest.raises(ValueError, match="NaN or infinite"):
-        network([np.where(image > 2, np.nan, image)])
-
-
-def test_a_map_that_saturates_is_computed_again_and_leaves_no_trace():
-    """No random probe looks like these weights, so they give far more for their own pattern."""
-    b, device = Builder(), open_core()
-    pattern = b.rng.choice([-1.0, 1.0], (3, 30, 30)).astype(np.float32)
-    b.conv(b.node("Conv", "x", b.constant(pattern[None])), 1, 1, 1)
-    model = b.model().SerializeToString()
-    network, (image,) = device.network(model, LIMIT), images((30, 30))
-    (found,) = network([LIMIT * pattern])
-    np.testing.assert_allclose(found, reference(b.model(), LIMIT * pattern), rtol=1e-3)
-    assert (starts := device.driver.starts) > 1
-    fine = modelled(quantised(read_graph(model), LIMIT), image)
-    np.testing.assert_array_equal(network([image])[0], fine)
-    assert device.driver.starts == starts + 1
+    for image in images((8, 16), (44, 36)):
+        before = simulator.traffic.bytes_written
+        height, width, _ = run([image])[0].shape
+        result = height * (width + 2) * TINY.word_bytes  # with its side borders
+        written.append((simulator.traffic.bytes_written - before) / result)
+    assert written[0] <= 1 and written[1] > 4
 
 
 def cycles_of(graph, height, width):
@@ -153,43 +156,55 @@ def cycles_of(graph, height, width):
     return sum(estimate(command, KV260, Conditions()).cycles for command in commands)
 
 
-def test_no_frame_of_bgsub_passes_its_cycles():
-    model, device = WEIGHTS.read_bytes(), accel.open_device("rtl-sim")
-    graph = quantised(read_graph(model), evidence.LIMIT)
-    planes = np.random.default_rng(0).uniform(-1, 1, (len(evidence.PLANES), 3 * TILE, 4 * TILE))
-    planes = planes.astype(np.float32)
-    (found,) = device.network(model, evidence.LIMIT)([planes])
+def test_bgsubs_network_is_the_cpus_and_no_frame_passes_its_cycles():
+    model, device = network.WEIGHTS.read_bytes(), accel.open_device("rtl-sim")
+    graph = quantised(read_graph(model))
+    planes = images((3 * TILE, 4 * TILE), channels=len(PLANES))[0] // 8 + 112
+    (found,) = device.network(model)([planes])
     np.testing.assert_array_equal(found, modelled(graph, planes))
-    assert cycles_of(graph, *planes.shape[1:]) == pytest.approx(device.driver.cycles, rel=0.03)
+    np.testing.assert_array_equal(found, network.load(network.WEIGHTS)(planes))
+    assert cycles_of(graph, *planes.shape[:2]) == pytest.approx(device.driver.cycles, rel=0.03)
 
-    assert cycles_of(graph, 128, 160) < 400_000 and cycles_of(graph, 272, 480) < 2_000_000
+    # `boxes_around` counts each box's tiles and CALL_TILES more, and takes the whole frame if the
+    # sum is more than that has. So no boxes cost more than so many of the dearest tiles.
+    for (rows, columns), most in {(8, 10): 400_000, (17, 30): 2_000_000}.items():
+        sides = ({n for n in (2, 3, 5, 9, side) if n <= side} for side in (rows, columns))
+        dearest = max(
+            cycles_of(graph, TILE * height, TILE * width) / (height * width + network.CALL_TILES)
+            for height, width in product(*sides)
+        )
+        assert dearest * (rows * columns + network.CALL_TILES) < most
 
 
 @pytest.mark.parametrize(
     "design",
     [
-        lambda b: b.node("Sigmoid", "x"),
-        lambda b: b.conv("x", 1, 3, 3, group=3),
-        lambda b: b.conv("x", 3, 3, 3, dilations=[2, 2]),
-        lambda b: b.node("Add", "x", b.constant([1])),
-        lambda b: b.node("Resize", "x", "", b.constant([1, 1, 2, 2]), mode="linear"),
-        lambda b: b.node("MaxPool", "x", kernel_shape=[3, 3]),
-        lambda b: b.node("Relu", b.node("DepthToSpace", b.conv("x", 3, 4, 1), blocksize=2)),
+        lambda b: b.node("Sigmoid", b.x),
+        lambda b: b.node("Relu", "x"),
+        lambda b: b.node("Transpose", b.x, perm=[0, 1, 3, 2]),
+        lambda b: b.decoded(b.coded(b.x, 0.1, 3), 0.1, 4),
+        lambda b: b.node("QuantizeLinear", b.x, b.constant(0.1), b.constant(0, "i1")),
+        lambda b: b.conv(b.x, 1, 3, 3, group=3),
+        lambda b: b.conv(b.x, 3, 3, 3, dilations=[2, 2]),
+        lambda b: b.node("Add", b.x, b.constant([1])),
+        lambda b: b.node("Resize", b.x, "", b.constant([1, 1, 2, 2]), mode="linear"),
+        lambda b: b.node("MaxPool", b.x, kernel_shape=[3, 3]),
     ],
 )
 def test_what_the_core_lacks_is_named(tiny, design):
     with pytest.raises(DeviceError, match=r"cannot run the network's \w+ node 'map\d'"):
-        tiny.network(built(design).SerializeToString(), LIMIT)
+        tiny.network(built(design))
 
 
 def test_an_image_that_does_not_fit_is_refused(tiny):
-    network = tiny.network(built(unet).SerializeToString(), LIMIT)
+    run = tiny.network(built(unet))
     with pytest.raises(ValueError, match="do not fit an image of 6x8"):
-        network(images((8, 6)))
-    with pytest.raises(ValueError, match="takes 3 planes"):
-        network([np.zeros((2, 8, 8))])
+        run(images((8, 6)))
+    for image in (np.zeros((8, 8, 2), np.uint8), np.zeros((8, 8, 3))):
+        with pytest.raises(ValueError, match=r"takes uint8 of \(height, width, 3\)"):
+            run([image])
 
 
 @pytest.mark.parametrize("name", ["cpu", "hls-sim"])
 def test_other_devices_leave_a_network_to_their_caller(name):
-    assert accel.open_device(name).network(built(unet).SerializeToString(), LIMIT) is None
+    assert accel.open_device(name).network(built(unet)) is None

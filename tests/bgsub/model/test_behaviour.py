@@ -131,7 +131,6 @@ def test_a_patch_of_floor_is_background_again_once_a_dark_leg_has_left_it(scoute
     assert not masks[106:].any()
 
 
-@pytest.mark.xfail(strict=True, reason="a known fault: it takes an outline away, as a ghost does")
 def test_a_leg_as_dark_as_all_around_it_is_found_at_once(scouted):
     masks = masks_of(leg_before_floor(), scouted=scouted, fps=2.5)
     assert masks[80, 52:68, 62:74].all()
@@ -229,7 +228,7 @@ def test_a_moving_camera_does_not_flood_the_mask(motion, occupied, scouted):
     assert not occupied or recall(masks, clip) > 0.85
 
 
-@pytest.mark.parametrize("speed", [0.7, 1.5, 3.4])
+@pytest.mark.parametrize("speed", [0.7, 1.5, 2.3, 3.4])
 def test_a_pan_over_a_brick_wall_does_not_flood_the_mask(speed, scouted):
     rng, wall, clip = np.random.default_rng(0), np.full((240, 480, 3), 170, np.float32), []
     for top in range(0, 240, 14):
@@ -252,12 +251,13 @@ def rippling(index):
     return (FLAT + swell[..., None]).astype(np.float32)
 
 
-def test_water_is_background_and_a_boat_on_it_is_not(scouted):
-    boat = (160, 160, 160)  # about three standard deviations of the swell
+@pytest.mark.parametrize("level", [160, 185])  # three and six standard deviations of the swell
+def test_water_is_background_and_a_boat_on_it_is_not(level, scouted):
+    boat = (level,) * 3
     clip = [shoot(rippling(i), i, crossing(i) if i > 105 else [], colour=boat) for i in range(160)]
     masks = masks_of(clip, scouted=scouted, fps=12)
     assert false_shares(masks, clip)[:105].max() < 0.002
-    assert f_measure(masks[105:], clip[105:]) > 0.88
+    assert f_measure(masks[105:], clip[105:]) > 0.9
 
 
 def test_a_vivid_object_that_appears_in_a_grey_scene_is_no_cut(scouted):

@@ -42,7 +42,7 @@ def test_light_wind_and_water_flag_under_a_hundredth(kind):
 @pytest.mark.parametrize("kind", ["shadows", "glare"])
 def test_what_figures_cast_is_background(kind):
     flagged = cast = found = real = 0
-    for seed in SEEDS:
+    for seed in range(16):  # one scene in four has light that passes for part of its figure
         clip, shots = filmed(seed, "passers", kind)
         for mask, (_, truth), shot in zip(
             masks_of(clip, scouted=True, fps=10), clip, shots, strict=True
@@ -108,7 +108,7 @@ def test_two_thousand_small_blobs_are_no_cut():
         clip.append(shoot(ground, i, blobs, noise=0, colour=(20, 20, 20)))
     cuts, masks = cuts_and_masks(clip, 10)
     assert not cuts
-    assert recall(masks, clip) > 1 / 3  # so dense a swarm is partly taken for flutter
+    assert recall(masks, clip) > 0.7
 
 
 def test_a_real_cut_is_marked_once():

@@ -24,7 +24,7 @@ def test_the_default_never_loads_the_network():
 
 def test_a_missing_extra_names_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "bgsub.model.dino", raising=False)
+    monkeypatch.delitem(sys.modules, "bgsub.features.dino", raising=False)
     with pytest.raises(ValueError, match=r"need torch; in a clone, pip install '\.\[learned\]'"):
         Subtractor(features="learned")
 
@@ -44,7 +44,7 @@ def test_bad_weights_name_the_remedy(content, tmp_path):
 
 @pytest.mark.torch
 def test_a_hub_out_of_reach_names_the_remedy(monkeypatch):
-    from bgsub.model import dino
+    from bgsub.features import dino
 
     def refuse(*_):
         raise ConnectionError

@@ -44,13 +44,21 @@ def test_a_scene_of_every_kind_is_the_same_each_time():
 def test_the_export_computes_what_was_trained(tmp_path):
     import torch
 
-    from eval.video.training.unet import UNet, export
+    from eval.video.training.export import export
+    from eval.video.training.unet import UNet
 
     torch.manual_seed(0)
-    trained, planes = UNet(), torch.randn(1, len(evidence.PLANES), 48, 80)
-    export(trained, tmp_path / "network.onnx")
-    odds = network.load(tmp_path / "network.onnx")(planes[0].numpy())
-    np.testing.assert_allclose(odds, trained(planes)[0].detach(), atol=1e-5)
+    trained = UNet()
+    for layer in trained.values():
+        torch.nn.init.kaiming_normal_(layer.weight, a=0.8)
+    levels = torch.randint(2, 255, (1, 48, 80, len(evidence.PLANES)), dtype=torch.uint8)
+    planes = (levels.permute(0, 3, 1, 2) - 128.0) / evidence.LEVELS
+    export(trained, planes, tmp_path / "network.onnx")
+    answers = np.zeros((2, 45, 75), np.uint8)
+    network.spread(network.load(tmp_path / "network.onnx")(levels[0].numpy()), 0, 0, answers)
+    exact = trained(planes)[0, :, :45, :75].detach().numpy()
+    errors = (answers - 128.0) / evidence.ODDS_LEVELS - exact
+    assert np.sqrt(np.mean(errors**2)) < 0.1 * exact.std()  # of which rounding the odds is a third
 
 
 @pytest.mark.torch

@@ -45,6 +45,15 @@ def test_the_light_is_found_in_spite_of_a_large_object(gain, offset):
     np.testing.assert_allclose(light[0, 0] * levels + light[0, 1], gain * levels + offset, atol=2)
 
 
+@pytest.mark.parametrize("level", [20, 120, 230])
+def test_an_object_that_hides_most_of_the_view_is_not_taken_for_light(level):
+    mean, light = as_image(sample_of(scenery(), noise=0)), plain_light()
+    hidden = sample_of(scenery(), boxes=[(0, 0, 115)], colour=(level,) * 3)
+    for _ in range(5):
+        fit_light(mean, hidden, np.zeros_like(hidden[0]), light)
+    np.testing.assert_allclose(light[0] @ [[90, 150], [1, 1]], [90, 150], atol=5)
+
+
 def swell(time):
     y, x = np.mgrid[:48, :64]
     return (20 * np.sin(0.3 * x + 0.2 * y + time)).astype(np.float32)
@@ -86,16 +95,18 @@ def test_boxes_are_disjoint_and_hold_each_differing_tile_with_its_neighbours(see
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 2), st.integers(0, 3))
-def test_planes_are_bounded_and_the_same_in_any_box(seed, down, across):
+def test_planes_are_the_same_in_any_box_and_blank_outside_the_frame(seed, down, across):
     before, last, now = np.random.default_rng(seed).integers(0, 256, (3, 3, 41, 53), np.uint8)
     background = Background(as_image(before))
-    frame = evidence.Comparison(now, last[0], np.zeros((41, 53), np.float32), last[1], None)
+    frame = evidence.Comparison(now, last[0], last[2], np.zeros((41, 53), np.float32), last[1])
     rarity, top, left = evidence.rarities(now[0]), TILE * down, TILE * across
     whole = evidence.planes_of(frame, background, rarity, (0, 0, 48, 64))
     part = evidence.planes_of(frame, background, rarity, (top, left, TILE, TILE))
-    assert np.abs(whole).max() <= evidence.LIMIT
-    assert not whole[:, 41:].any()
-    np.testing.assert_allclose(part, whole[:, top : top + TILE, left : left + TILE], atol=1e-4)
+    assert (whole[41:] == evidence.EVEN).all()
+    assert (whole[:, 53:] == evidence.EVEN).all()
+    np.testing.assert_allclose(part, 1.0 * whole[top : top + TILE, left : left + TILE], atol=1)
+    brighter = whole[:41, :53, evidence.PLANES.index("difference")] - 1.0 * evidence.EVEN
+    np.testing.assert_array_equal(np.sign(brighter), np.sign(now[0] - 1.0 * before[0]))
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(241, 300), st.integers(300, 700))

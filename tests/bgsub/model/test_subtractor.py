@@ -265,6 +265,14 @@ def test_a_learning_rate_of_0_freezes_the_model():
     assert np.abs(model.getBackgroundImage() - before.astype(int)).mean() < 1
 
 
+@pytest.mark.parametrize("gain", [0.4, 0.7, 1.5])
+def test_a_frozen_model_follows_the_exposure(gain):
+    model = started()
+    clip = [shoot(SCENE, i, crossing(i + 20), gain=gain, colour=(20, 20, 160)) for i in range(20)]
+    masks = [model.apply(frame, learningRate=0) > 0 for frame, _ in clip]
+    assert f_measure(np.array(masks), clip) > 0.9
+
+
 def test_a_learning_rate_of_1_starts_afresh():
     model = started()
     assert not model.apply(RESTING[0][0], learningRate=1).any()

@@ -6,7 +6,7 @@ from operator import or_
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Component, In, Out, connect, flipped
 
-from accel.rtl.geometry import BIAS_INPUT, DATA_BITS, LIMB_BITS, Geometry, log2
+from accel.rtl.geometry import BIAS_INPUT, LIMB_BITS, Geometry, log2
 from accel.rtl.hardware.array.drain import Drain
 from accel.rtl.hardware.array.feeder import Feeder
 from accel.rtl.hardware.array.lane import RESULT_LATENCY, Lane
@@ -41,8 +41,6 @@ class Datapath(Component):
                 "finished": Out(1),
                 "read_failed": Out(1),
                 "write_failed": Out(1),
-                "clear_peak": In(1),
-                "peak": Out(DATA_BITS),
                 "used_bits": Out(geometry.sum_bits),
             }
         )
@@ -70,7 +68,7 @@ class Datapath(Component):
             m.d.comb += [
                 lane.blank.eq(blank[number]),
                 lane.wide.eq(job.fit | (job.spread != 0)),
-                lane.relu.eq(job.relu),
+                lane.to_even.eq(job.convolving),
                 lane.shift.eq(shifts[number % 2]),
                 result.eq(lane.result),
             ]
@@ -84,6 +82,8 @@ class Datapath(Component):
             drain.room.eq(writer.room),
             writer.spread.eq(job.spread),
             writer.split.eq(job.split),
+            writer.least.eq(job.least),
+            writer.most.eq(job.most),
             writer.go.eq(register(m, feeder.ends_sum, reset=True)),
             writer.tile.eq(drain.tile),
             writer.emit.eq(register(m, drain.emit, _EMIT_DELAY, reset=True)),
@@ -91,8 +91,6 @@ class Datapath(Component):
             self.multiplying.eq(register(m, feeder.reading)),
             self.read_failed.eq(register(m, rows_failed | columns_failed)),
             self.write_failed.eq(writer.failed),
-            writer.clear_peak.eq(self.clear_peak),
-            self.peak.eq(writer.peak),
             self.used_bits.eq(writer.used_bits),
         ]
 
@@ -140,9 +138,10 @@ class Datapath(Component):
             reduce(or_, ways) for ways in zip(*(each.values for each in loaders), strict=True)
         ]
         turn = register(m, Mux(operand.transposed, k, 0)[: log2(lanes)], READ_LATENCY)
-        is_bias = register(m, feeder.ends_sum & job.bias, 1 + READ_LATENCY)
+        is_bias = register(m, job.bias & (feeder.nears_end | feeder.ends_sum), 1 + READ_LATENCY)
+        bias = register(m, Mux(feeder.ends_sum, BIAS_INPUT, 1), 1 + READ_LATENCY)
         values = [
-            register(m, Mux(is_bias, BIAS_INPUT, value) if side == "rows" else value)
+            register(m, Mux(is_bias, bias, value) if side == "rows" else value)
             for first in range(0, len(merged), lanes)
             for value in rotated(merged[first : first + lanes], turn)
         ]

@@ -50,6 +50,7 @@ class Feeder(Component):
                 "reading": Out(1),
                 "ends_tile": Out(1),
                 "ends_sum": Out(1),  # and that k is the last of all
+                "nears_end": Out(1),  # this k is the last of all but one
                 "tile": Out(tile_layout(geometry)),
                 "k": Out(range(geometry.depth)),
             }
@@ -99,6 +100,7 @@ class Feeder(Component):
             self.ends_tile.eq(holding & k_left[-1] & self.chain_free),
             self.reading.eq(holding & (~k_left[-1] | self.chain_free)),
             self.ends_sum.eq(self.ends_tile & tile.complete),
+            self.nears_end.eq(holding & (k_left == 0) & tile.complete),
             tiles.ready.eq(takes | skipped),
         ]
         with m.If(takes):

@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out, Signature
 
-from accel.rtl.geometry import DATA_BITS, Geometry
+from accel.rtl.geometry import DATA_BITS, LAYER_SHIFT, Geometry
 from accel.rtl.hardware.wires import register
 
 # Cycles from a lane's `order` to its `result`. Operands come with the order that follows them.
@@ -38,7 +38,7 @@ class Lane(Component):
                 "order": In(order_signature(geometry)),
                 "blank": In(1),  # comes with the order, and makes its result zero
                 "wide": In(1),  # nothing saturates
-                "relu": In(1),
+                "to_even": In(1),  # else halves round up
                 "shift": In(range(geometry.max_shift + 1)),
                 "result": Out(signed(geometry.sum_bits)),
             }
@@ -82,8 +82,11 @@ class Lane(Component):
     def _narrow(self, m: Module, total: Value) -> Value:
         shift = register(m, self.shift)
         coarse = register(m, total >> Cat(0, 0, 0, shift[3:]))
-        zero = register(m, self.blank, 4) | register(m, self.relu) & coarse[-1]
-        fine = register(m, Mux(zero, 0, coarse >> shift[:3]))
+        dropped = register(m, Cat(self.shift > bit for bit in range(LAYER_SHIFT)))
+        is_half = register(m, self.to_even & dropped[0] & ~(total & dropped).any())
+        shifted = coarse >> shift[:3]
+        rounded = Cat(shifted[0] & ~is_half, shifted[1:]).as_signed()
+        fine = register(m, Mux(register(m, self.blank, 4), 0, rounded))
         upper, limit = fine[DATA_BITS - 1 :], 1 << DATA_BITS - 1
         fits = register(m, self.wide) | upper.all() | ~upper.any()
         low = Mux(fits, fine, Mux(fine[-1], limit, limit - 1))[:DATA_BITS]

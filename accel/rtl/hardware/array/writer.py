@@ -31,6 +31,8 @@ class Writer(Component):
                 "view": In(view_signature(geometry)),
                 "spread": In(2),
                 "split": In(1),
+                "least": In(signed(DATA_BITS)),
+                "most": In(signed(DATA_BITS)),
                 "go": In(1),
                 "tile": In(tile_layout(geometry)),
                 "ready": Out(1),
@@ -41,8 +43,6 @@ class Writer(Component):
                 "bus": Out(write_port(geometry)),
                 "settled": Out(1),  # every burst so far has its response
                 "failed": Out(1),
-                "clear_peak": In(1),
-                "peak": Out(DATA_BITS),
                 # The OR of all results, with negative ones inverted.
                 "used_bits": Out(geometry.sum_bits),
             }
@@ -78,9 +78,9 @@ class Writer(Component):
             bursts.w_data.eq(walker.burst),
             lengths.w_en.eq(walker.valid),
             lengths.w_data.eq(walker.burst.length),
-            beats.w_en.eq(register(m, self.emit, reset=True)),
-            beats.w_data.eq(self._beat(m)),
-            self.room.eq(register(m, beats.level < _QUEUED_BEATS - self._in_flight - 2)),
+            beats.w_en.eq(register(m, self.emit, 2, reset=True)),
+            beats.w_data.eq(self._clipped(m, self._beat(m))),
+            self.room.eq(register(m, beats.level < _QUEUED_BEATS - self._in_flight - 3)),
         ]
 
         burst = layout(bursts.r_data)
@@ -101,7 +101,6 @@ class Writer(Component):
             m.d.sync += self.failed.eq(1)
         with m.If(self.start):
             m.d.sync += self.failed.eq(0)
-        self._track_peak(m)
         self._track_bits(m)
         return m
 
@@ -123,21 +122,16 @@ class Writer(Component):
                     m.d.sync += beat.eq(Cat(values[part * count : (part + 1) * count]))
         return beat
 
+    def _clipped(self, m: Module, beat: Value) -> Value:
+        """Each int16 of a beat, a cycle late. Limits that span int16 change no wider value."""
+        least, most = register(m, self.least), register(m, self.most)
+        values = [beat.word_select(n, DATA_BITS).as_signed() for n in range(len(self.results))]
+        return Cat(
+            Mux(register(m, v < least), least, Mux(register(m, v > most), most, register(m, v)))
+            for v in values
+        )
+
     def _track_bits(self, m: Module) -> None:
         sizes = (Mux(result[-1], ~result, result) for result in self.results)
         used = register(m, Mux(self.emit, reduce(or_, sizes), 0))
         m.d.sync += self.used_bits.eq(Mux(self.start, 0, self.used_bits | used))
-
-    def _track_peak(self, m: Module) -> None:
-        counts = self.emit & (self.spread == 0)
-        sizes = [
-            register(m, Mux(counts, abs(result[:DATA_BITS].as_signed()), 0))
-            for result in self.results
-        ]
-        while len(sizes) > 1:
-            pairs = zip(sizes[::2], sizes[1::2], strict=True)
-            sizes = [register(m, Mux(one > other, one, other)) for one, other in pairs]
-        with m.If(self.clear_peak):
-            m.d.sync += self.peak.eq(0)
-        with m.Elif(sizes[0] > self.peak):
-            m.d.sync += self.peak.eq(sizes[0])

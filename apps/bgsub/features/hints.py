@@ -15,11 +15,20 @@ import numpy as np
 import accel
 from _appkit.errors import InputError
 from accel.devices import Device
-from bgsub.model import align, tuning
+from bgsub.model import align
 from bgsub.model.evidence import LIMIT
 from bgsub.model.scene import Scene
 from bgsub.planes import Planes
 from bgsub.settings import Settings
+
+SETTLED_AGE = 50.0  # updates, after which a background that is not
+LIVELY = 8.0  # this noisy, in levels, needs no learned features
+KEY_FRAMES = 20  # over which patches are compared
+FEATURE_RANK = 16
+FEATURE_RIDGE = 0.003
+UNATTENDED = 0.8  # share of the patches, least attended first, that may teach the subspace
+RESIDUAL_WEIGHT = 1.5  # against attention and change
+STANDS_OUT = 0.7  # score of a patch that draws in those like it
 
 
 class _Key(NamedTuple):
@@ -31,7 +40,7 @@ class _Key(NamedTuple):
 class Learned:
     def __init__(self, settings: Settings, device: Device) -> None:
         try:
-            from bgsub.model.dino import Dino
+            from bgsub.features.dino import Dino
         except ImportError as error:
             raise InputError(
                 f"learned features need {error.name}; in a clone, pip install '.[learned]'"
@@ -43,7 +52,7 @@ class Learned:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         self._scene: Scene | None = None
         self._subspace: accel.IncrementalTucker | None = None
-        self._keys: deque[_Key] = deque(maxlen=tuning.KEY_FRAMES)
+        self._keys: deque[_Key] = deque(maxlen=KEY_FRAMES)
         self._key: tuple[np.ndarray, np.ndarray] | None = None  # the last frame's luma and score
 
     def hint(self, planes: Planes, scene: Scene, luma: np.ndarray) -> np.ndarray | None:
@@ -53,8 +62,8 @@ class Learned:
             self._scene, self._subspace = scene, None
             self._keys.clear()
         background, key, self._key = scene.background, self._key, None
-        settled = background.age.mean() > tuning.SETTLED_AGE
-        calm = np.median(background.noise[::4, ::4]) < tuning.LIVELY
+        settled = background.age.mean() > SETTLED_AGE
+        calm = np.median(background.noise[::4, ::4]) < LIVELY
         if (settled and calm) or not background.differing.any():
             return None
         if key is None or not self._keys:
@@ -81,14 +90,14 @@ class Learned:
         self._keys.append(_Key(features, features.T @ features, interest))
         # The last frame's foreground counts as attended.
         order = np.argsort((attention + (cover > 0)).ravel())
-        plain = order[: round(tuning.UNATTENDED * np.count_nonzero(cover == 0))]
-        subspace = self._learn(features[plain if len(plain) > tuning.FEATURE_RANK else ...])
+        plain = order[: round(UNATTENDED * np.count_nonzero(cover == 0))]
+        subspace = self._learn(features[plain if len(plain) > FEATURE_RANK else ...])
         score = _standing_out(self._keys, subspace)
         return score.reshape(attention.shape) / max(score.max(), 1e-3)
 
     def _learn(self, features: np.ndarray) -> accel.IncrementalTucker:
         if self._subspace is None:
-            mean, ranks = features.mean(axis=0), (tuning.FEATURE_RANK,) * 2
+            mean, ranks = features.mean(axis=0), (FEATURE_RANK,) * 2
             centred = np.ascontiguousarray((features - mean).T)
             core, factors = accel.rhosvd(centred, ranks=ranks, seed=0, device=self._device)
             per_patch = self._settings.forgetting ** (1 / len(features))
@@ -119,7 +128,7 @@ def _standing_out(keys: deque[_Key], subspace: accel.IncrementalTucker) -> np.nd
     features = np.concatenate([key.features for key in keys])
     mean = features.mean(axis=0)
     scatter = sum(key.gram for key in keys) / len(features) - np.outer(mean, mean)
-    precision = np.linalg.inv(scatter + tuning.FEATURE_RIDGE * np.eye(len(mean), dtype=np.float32))
+    precision = np.linalg.inv(scatter + FEATURE_RIDGE * np.eye(len(mean), dtype=np.float32))
 
     def scaled(values: np.ndarray) -> np.ndarray:
         values = values - np.median(values)
@@ -133,7 +142,7 @@ def _standing_out(keys: deque[_Key], subspace: accel.IncrementalTucker) -> np.nd
     explained = centred @ subspace.factors[0].astype(np.float32)
     residual = np.square(centred).sum(axis=1) - np.square(explained).sum(axis=1)
     interest = by_likeness(np.concatenate([key.interest for key in keys]))
-    score = scaled(interest + tuning.RESIDUAL_WEIGHT * scaled(np.log(residual + 0.03)))
+    score = scaled(interest + RESIDUAL_WEIGHT * scaled(np.log(residual + 0.03)))
     for _ in range(3):  # the patches that stand out draw in those like them
-        score = (score + by_likeness(np.clip(5 * (score - tuning.STANDS_OUT) + 0.5, 0, 1))) / 2
+        score = (score + by_likeness(np.clip(5 * (score - STANDS_OUT) + 0.5, 0, 1))) / 2
     return score[-len(keys[-1].interest) :]
