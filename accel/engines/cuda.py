@@ -1,4 +1,4 @@
-"""The PyTorch engine: a CUDA GPU, or a caller's torch tensor on the CPU. Never run on a GPU.
+"""The PyTorch engine: a CUDA GPU, or a caller's torch tensor on the CPU.
 
 It takes no samples. A GPU makes a few full passes sooner than the host could look at the energy of
 every fibre, and nothing that grows with the tensor's volume comes back to the host.
