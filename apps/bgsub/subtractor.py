@@ -139,8 +139,7 @@ class Subtractor:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file, which is whole or absent."""
-        scene = self._started()
-        arrays = scene.background.arrays() | scene.subspace.arrays() | {"plate": self._plate.luma}
+        arrays = self._started().arrays() | {"plate": self._plate.luma}
         storage.write(Path(path), storage.Saved(self.fps, self.settings, arrays))
 
     @classmethod
@@ -154,8 +153,7 @@ class Subtractor:
             if plate.dtype != np.uint8 or plate.ndim != 2 or not plate.size:
                 raise ValueError("the plate is no picture")
             scene = model._begin(Background.from_arrays(saved.arrays, grid.shape))
-            if scene.subspace.restore(saved.arrays):
-                scene.updates = model.settings.initial_frames
+            scene.restore(saved.arrays)
         except (LookupError, ValueError, ZeroDivisionError, cv2.error):
             raise storage.damaged(Path(path)) from None
         model._fix_size(Planes(plate), "the saved model")

@@ -15,6 +15,7 @@ from bgsub.model.background import Background
 from bgsub.model.cuts import CutWatch, is_another_scene
 from bgsub.model.evidence import EVEN, NO_HINT, ODDS_LEVELS, STILL, Comparison
 from bgsub.model.network import Network, boxes_around, spread
+from bgsub.model.storage import Arrays, take
 from bgsub.model.subspace import BLOCK, Subspace
 from bgsub.settings import Settings
 
@@ -126,6 +127,19 @@ class Scene:
         if self.view is IDENTITY:
             return self.odds
         return align.warp(self.odds, self.view) * align.covered(self.view, sample.shape)
+
+    def arrays(self) -> Arrays:
+        last = {} if self._luma is None else {"last_luma": self._luma, "last_odds": self.odds}
+        return self.background.arrays() | self.subspace.arrays() | last
+
+    def restore(self, arrays: Arrays) -> None:
+        """Take what was saved beside the background."""
+        if self.subspace.restore(arrays):
+            self.updates = self._settings.initial_frames
+        if "last_luma" in arrays:
+            self._luma, self.odds = (take(arrays, n, self.mask) for n in ("last_luma", "last_odds"))
+            self.mask = (self.odds > EVEN).view(np.uint8)
+            self._hidden = cv2.dilate(self.mask, _MARGIN)
 
     def rehearse(self, sample: np.ndarray, seen: np.ndarray, neighbour: np.ndarray) -> None:
         """Learn from a scouted sample, in the background's view, beside the next one's luma."""

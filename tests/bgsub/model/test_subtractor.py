@@ -224,6 +224,16 @@ def test_factors_start_on_the_device_and_are_then_updated(monkeypatch):
     assert updates
 
 
+def test_a_loaded_model_goes_on_with_a_faint_moving_object(tmp_path):
+    model = Subtractor(fps=5)
+    clip = [shoot(SCENE, i, crossing(i, 50), colour=(105,) * 3) for i in range(50)]
+    for frame, _ in clip[:-1]:
+        model.apply(frame)
+    model.save(tmp_path / "camera")
+    kept, loaded = (m.apply(clip[-1][0]) > 0 for m in (model, Subtractor.load(tmp_path / "camera")))
+    assert np.count_nonzero(kept ^ loaded) < 0.02 * np.count_nonzero(kept)
+
+
 def test_a_saved_model_remembers_the_floor_behind_what_it_absorbed(tmp_path):
     model, frames = Subtractor(fps=10), [frame for frame, _ in leg_before_floor()]
     for frame in frames[:100]:
