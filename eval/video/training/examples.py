@@ -70,7 +70,7 @@ class _Watched(Scene):
         if self.truth is not None:
             truth = align.warp(self.truth, align.inverse(self.view))
             outline = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-            self.wanted |= np.count_nonzero((truth ^ self.mask) > outline) > 5
+            self.wanted |= int(np.count_nonzero((truth ^ self.mask) > outline)) > 5
         if self.wanted:
             height, width = (TILE * length for length in self.background.differing.shape)
             rarity = evidence.rarities(sample[0])
