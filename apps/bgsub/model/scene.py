@@ -117,6 +117,9 @@ class Scene:
         hint = hints(self, sample[0]) if hints else None
         hint = NO_HINT if hint is None else align.warp(hint, align.inverse(self.view))
         self.decide(aligned, last, unaligned, hint)
+        odds = self.odds
+        if other and hint.size:  # the background tells nothing, so the hint alone must
+            odds = np.maximum(odds, cv2.convertScaleAbs(hint, None, 4 * ODDS_LEVELS, EVEN))
         self._unlearnt += seconds
         due = (
             self._unlearnt >= tuning.UPDATE_SECONDS or self.updates < self._settings.initial_frames
@@ -125,8 +128,8 @@ class Scene:
             self._update(self._unlearnt, rate, tuning.STALE_RATE)
             self._unlearnt = 0.0
         if self.view is IDENTITY:
-            return self.odds
-        return align.warp(self.odds, self.view) * align.covered(self.view, sample.shape)
+            return odds
+        return align.warp(odds, self.view) * align.covered(self.view, sample.shape)
 
     def arrays(self) -> Arrays:
         last = {} if self._luma is None else {"last_luma": self._luma, "last_odds": self.odds}
