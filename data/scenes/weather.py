@@ -33,7 +33,8 @@ def _scrolled(plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
 
 
 def _lit(picture: np.ndarray, amount: np.ndarray, tint: np.ndarray, base: float = 1) -> np.ndarray:
-    return cv2.multiply(picture, cv2.merge([base + amount * np.float32(each) for each in tint]))
+    gains = cv2.merge([np.float32(base) + amount * np.float32(each) for each in tint])
+    return cv2.multiply(picture, gains)
 
 
 def _warmth(rng: Generator) -> np.ndarray:
