@@ -104,7 +104,9 @@ def _identity(core: Any, mode: int) -> Any:
         if length <= _LONGEST_DENSE_IDENTITY:
             return ones.diag()
         indices = torch.arange(length, device=core.device).expand(2, length)
-        return torch.sparse_coo_tensor(indices, ones, check_invariants=False)
+        # PyTorch 2.11 warns unless this setting has been made, whatever the call itself asks for.
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            return torch.sparse_coo_tensor(indices, ones)
     line = np.zeros(2 * length - 1, core.dtype)
     line[length - 1] = 1
     identity = np.lib.stride_tricks.sliding_window_view(line, length)[::-1]

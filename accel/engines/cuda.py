@@ -28,6 +28,7 @@ except ImportError as error:
 PLACES = ("cpu", "cuda")  # others, such as Apple's mps, lack float64 or a way to fix the precision
 _BYTES_PER_ELEMENT = 3  # times an element's own: its stored form, its float form, and a product
 _GPU_COST = 2000.0  # small factorisations, against a GPU's multiply-adds; estimated
+_GPU_STEP_COST = 2e9  # the launches and waits of one power step; likewise
 _LONGEST_PRODUCT = 4 * SUM_LENGTH  # the rounding of a mode product averages out over its fibres
 
 
@@ -49,6 +50,7 @@ class TorchEngine(ArrayEngine):
             max_elements=max_elements,
             eigen_cost=_GPU_COST if on_gpu else 25.0,
             qr_cost=_GPU_COST if on_gpu else 40.0,
+            step_cost=_GPU_STEP_COST if on_gpu else 0.0,
         )
 
     def upload(self, array: Any) -> torch.Tensor:
