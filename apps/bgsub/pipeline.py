@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,6 +21,7 @@ from accel.cores import core_count
 from accel.devices import Device
 from bgsub import pictures
 from bgsub.interrupts import Interrupts
+from bgsub.model.grid import Grid
 from bgsub.recipe import Recipe
 from bgsub.results.checkpoints import Checkpoint, StaleCheckpointError, Start
 from bgsub.results.destination import Destination
@@ -36,13 +38,14 @@ if TYPE_CHECKING:  # it loads Numba, which no refusal should wait for
 BATCH_PIXELS = 8_500_000  # frames change threads in batches, since each change costs
 MAX_BATCH = 16
 QUEUED_BATCHES = 3
+LIGHT_PIXELS = 150_000  # smaller masks take less time to write than a thread would contend for
 SCOUTED_PIXELS = 40_000_000  # of frames that may wait for the model to load
 CHECKPOINT_SECONDS = (1.0, 60.0)  # the least and the most between checkpoints,
 CHECKPOINT_SHARE = 0.02  # within which they take this much of the time
 SEEK_MARGIN = 0.001  # seconds before the frame to resume at, so that rounding cannot hide it
 
 T = TypeVar("T")
-Masked = tuple[list[Frame], list[np.ndarray], list[bool]]  # with whether each frame is a cut
+Decided = tuple[Frame, Callable[[], np.ndarray], bool]  # what gives its mask; whether it is a cut
 
 _log = logging.getLogger(__name__)
 
@@ -131,10 +134,12 @@ class Pass:
         source = self.source
         size = min(MAX_BATCH, max(1, BATCH_PIXELS // math.prod(self._shape)))
         size, depth = (1, 0) if source.is_live else (size, QUEUED_BATCHES)
+        may_stall = self._destination.overlay or self._destination.clips or source.is_live
+        is_heavy = core_count() > 1 and (may_stall or math.prod(self._shape) > LIGHT_PIXELS)
         due = 0.0
         with (
-            closing(WriteBehind(self._write, QUEUED_BATCHES if core_count() > 1 else 0)) as writing,
-            _ahead(batched(self._new_frames(), size), depth) as batches,
+            closing(WriteBehind(self._write, QUEUED_BATCHES if is_heavy else 0)) as writing,
+            _ahead(batched(self._samples(), size), depth) as batches,
             progress_bar(source.name, source.expected_frames, "frame", quiet=not progress) as bar,
         ):
             for batch in interrupts.until_signal(batches):
@@ -143,12 +148,19 @@ class Pass:
                     keep()
                     gap = (time.monotonic() - now) / CHECKPOINT_SHARE
                     due = now + np.clip(gap, *CHECKPOINT_SECONDS)
-                masks, cuts = zip(*map(self._apply, batch), strict=True)
+                decided = [self._decide(*each) for each in batch]
                 if not self.has_begun:
                     begin()
                     self.has_begun = True
-                writing.put((batch, list(masks), list(cuts)))
+                writing.put(decided)
                 bar.update(len(batch))
+
+    def _samples(self) -> Generator[tuple[Frame, np.ndarray]]:
+        """Frames are shrunk by the thread that reads them, since the model's has the most to do."""
+        grid_of, detail = cache(Grid), self.model.settings.detail
+        with closing(self._new_frames()) as frames:
+            for frame in frames:
+                yield frame, grid_of(frame.planes.luma.shape, detail).shrink(frame.planes)
 
     def _new_frames(self) -> Generator[Frame]:
         """The source's frames, less those up to the checkpoint."""
@@ -163,17 +175,17 @@ class Pass:
                 raise StaleCheckpointError
             yield from frames
 
-    def _apply(self, frame: Frame) -> tuple[np.ndarray, bool]:
-        """A frame's mask, and whether it begins a new scene."""
+    def _decide(self, frame: Frame, sample: np.ndarray) -> Decided:
         if is_resized := frame.planes.luma.shape != self._shape:
             self._resize(frame)
-        mask = self.model.apply_planes(frame.planes, self._model_time(frame))
-        return mask, self.model.cut or is_resized
+        mask = self.model.advance(frame.planes, self._model_time(frame), sample)
+        return frame, mask, self.model.cut or is_resized
 
-    def _write(self, masked: Masked) -> None:
+    def _write(self, decided: list[Decided]) -> None:
         self.is_sound = False
-        self._recorder.write(*masked)
-        frames, reached = masked[0], self._reached
+        frames, masks, cuts = zip(*decided, strict=True)
+        self._recorder.write(frames, (mask() for mask in masks), cuts)
+        reached = self._reached
         self._reached = replace(
             reached,
             first_frame=reached.first_frame or frames[0].number,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
 from os import PathLike
@@ -104,14 +104,14 @@ class Subtractor:
         if learningRate == 1:
             self._scene = self._earlier = None
         seconds = 0.0 if self._seconds is None else self._seconds + 1 / self.fps
-        mask = self._apply(planes, seconds, learningRate if 0 <= learningRate < 1 else None)
+        mask = self.advance(planes, seconds, rate=learningRate if 0 <= learningRate < 1 else None)()
         if fgmask is not None and fgmask.shape == mask.shape:
             fgmask[:] = mask
         return mask
 
     def apply_planes(self, planes: Planes, seconds: float) -> np.ndarray:
         """As `apply`, for a decoder's planes and timestamp."""
-        return self._apply(planes, seconds, None)
+        return self.advance(planes, seconds)()
 
     def scout(self, frames: Iterable[tuple[float, Planes]]) -> None:
         """Find a clean start in (seconds, planes) sampled across a file, before the first `apply`.
@@ -163,10 +163,20 @@ class Subtractor:
         model._scene, model._grey = scene, not scene.background.mean[1:].any()
         return model
 
-    def _apply(self, planes: Planes, seconds: float, rate: float | None) -> np.ndarray:
+    def advance(
+        self,
+        planes: Planes,
+        seconds: float,
+        sample: np.ndarray | None = None,
+        rate: float | None = None,
+    ) -> Callable[[], np.ndarray]:
+        """That part of `apply_planes` which must go frame by frame, for the command's threads.
+
+        One may have made the frame's `sample` already. Another may make the call that gives the mask.
+        """
         if self._scene is None:
             self._fix_size(planes, "the first frame")
-        sample = self._shrink(planes)
+        sample = self._shrink(planes, sample)
         scene = self._scene or self._scene_of(sample)
         if self._seconds is None and planes.cb is None:
             scene.background.mean[1:] = 0  # a colour start for grey frames
@@ -187,13 +197,18 @@ class Subtractor:
         if self._plate_age >= PLATE_SECONDS and rate != 0:
             self._plate.refresh(planes.full_range().luma, scene.background.expected)
             self._plate_age = 0.0
-        if odds is None:
-            return np.zeros(self._grid.source, np.uint8)
-        mask = self._grid.enlarge_mask(cover_of(odds, self.settings.sensitivity))
+        return partial(self._mask_of, odds)
+
+    def _mask_of(self, odds: np.ndarray | None) -> np.ndarray:
+        grid = self._grid
+        if odds is None or not cv2.hasNonZero(cover := cover_of(odds, self.settings.sensitivity)):
+            return np.zeros(grid.source, np.uint8)
+        mask = grid.enlarge_mask(cover)
         if self._roi is not None:
             mask &= self._roi
-        if self.settings.min_area:
-            drop_small(mask, self.settings.min_area)
+        # Enlarging by more than two can leave specks smaller than one of the model's pixels.
+        if least := max(self.settings.min_area, grid.step**2 * (grid.step > 2)):
+            drop_small(mask, least)
         return mask
 
     def _scene_of(self, sample: np.ndarray) -> Scene:
@@ -211,13 +226,14 @@ class Subtractor:
         self._grid, self._origin = Grid(luma.shape, self.settings.detail), origin
         self._plate = Plate(self._grid, luma)
 
-    def _shrink(self, planes: Planes) -> np.ndarray:
+    def _shrink(self, planes: Planes, sample: np.ndarray | None = None) -> np.ndarray:
         if planes.luma.shape != self._grid.source:
             raise ValueError(
                 f"the frame is {_size(planes.luma)}, "
                 f"but {self._origin} is {_size(self._plate.luma)}"
             )
-        sample = self._grid.shrink(planes)
+        if sample is None:
+            sample = self._grid.shrink(planes)
         if self._grey:
             sample[1:] = NEUTRAL
         return sample

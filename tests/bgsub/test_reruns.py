@@ -84,9 +84,9 @@ def status(*arguments):
 
 @contextmanager
 def modelled_frames():
-    seen, apply = [], Subtractor.apply_planes
+    seen, apply = [], Subtractor.advance
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Subtractor, "apply_planes", lambda *given: seen.append(1) or apply(*given))
+        patch.setattr(Subtractor, "advance", lambda *given: seen.append(1) or apply(*given))
         yield seen
 
 

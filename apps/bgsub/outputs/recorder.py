@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,7 +87,7 @@ class Recorder:
         }
 
     def write(
-        self, frames: Sequence[Frame], masks: Sequence[np.ndarray], cuts: Sequence[bool]
+        self, frames: Sequence[Frame], masks: Iterable[np.ndarray], cuts: Sequence[bool]
     ) -> None:
         """Take the next frames, with their masks and whether each begins a new scene."""
         tables = self._tables or self._open(frames[0])
