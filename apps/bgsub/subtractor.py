@@ -172,7 +172,7 @@ class Subtractor:
     ) -> Callable[[], np.ndarray]:
         """That part of `apply_planes` which must go frame by frame, for the command's threads.
 
-        One may have made the frame's `sample` already. Another may make the call that gives the mask.
+        One may have made its `sample` already, and another may make the call that gives its mask.
         """
         if self._scene is None:
             self._fix_size(planes, "the first frame")
