@@ -15,7 +15,7 @@ import numpy as np
 
 from accel.devices import Device, open_device
 from bgsub.features.hints import Learned
-from bgsub.model import on_fpga, scouting, storage
+from bgsub.model import network, scouting, storage
 from bgsub.model.background import Background
 from bgsub.model.grid import NEUTRAL, Grid, as_image
 from bgsub.model.plate import Plate
@@ -71,7 +71,7 @@ class Subtractor:
         self.fps, self.cut = fps, False
         self.settings = Settings(**settings)
         opened = open_device(device)
-        decomposer, decider = on_fpga.share_out(opened)
+        decomposer, decider = network.share_out(opened)
         self._begin = partial(Scene, settings=self.settings, device=decomposer, network=decider)
         self._roi = None if roi is None else _watched(roi)
         learned = self.settings.features == "learned"

@@ -30,6 +30,7 @@ class Background:
         light: Of the last frame, relative to the mean's.
         expected: The mean in that light.
         former: The mean when an object came to cover it, or `NOWHERE`.
+        planes: The next seven, as one array.
         noise: The mean distance of background luma from its prediction.
         activity: The usual distance of luma from `recent`, whatever is in view.
         arrival: The greatest such distance since the pixel last was as expected.
@@ -46,10 +47,11 @@ class Background:
         self.mean, self.expected = image.copy(), image.copy()
         self.light = plain_light()
         self.former = np.full_like(image, NOWHERE)
-        self.recent = image[0].copy()
-        self.noise, self.activity = np.full_like(image[:2], noise or noise_of(image[0]))
-        self.arrival = np.zeros_like(self.noise)
-        self.age, self.rested, self.covered = np.zeros_like(image)
+        self.planes = np.zeros((len(PLANES), *image.shape[1:]), np.float32)
+        self.noise, self.activity, self.arrival, self.recent, self.age = self.planes[:5]
+        self.rested, self.covered = self.planes[5:]
+        self.noise[:] = self.activity[:] = noise or noise_of(image[0])
+        self.recent[:] = image[0]
         self.differing = np.zeros([-(-length // TILE) for length in image.shape[1:]], np.uint8)
         self.unlike = self.stirred = 0.0
         self._changed = np.empty(image.shape[1:], np.uint8)
@@ -58,12 +60,11 @@ class Background:
     def from_arrays(cls, arrays: Arrays, shape: tuple[int, ...]) -> Background:
         background = cls(take(arrays, "mean", np.empty((3, *shape), np.float32)))
         background.former = take(arrays, "former", background.mean)
-        for name in PLANES:
-            setattr(background, name, np.abs(take(arrays, name, background.noise)))
+        background.planes[:] = np.abs([take(arrays, name, background.noise) for name in PLANES])
         return background
 
     def arrays(self) -> Arrays:
-        planes = {name: getattr(self, name) for name in PLANES}
+        planes = dict(zip(PLANES, self.planes, strict=True))
         return {"mean": self.expected, "former": self._former_in(self.light)} | planes
 
     @property
@@ -110,8 +111,7 @@ class Background:
         self.mean = align.warp(self.expected, view, cv2.INTER_CUBIC)
         self.light = plain_light()
         self.former.fill(NOWHERE)
-        for name in PLANES:
-            setattr(self, name, align.warp(getattr(self, name), view))
+        self.planes[:] = align.warp(self.planes, view)
         np.minimum(self.age, TURNED_AGE, out=self.age)
         np.copyto(self.mean, as_image(sample), where=fresh)
         np.copyto(self.recent, sample[0], where=fresh)

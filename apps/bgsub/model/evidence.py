@@ -41,6 +41,8 @@ ODDS_LEVELS = 10  # for each unit of the odds' logarithm
 STILL = np.empty((0, 0), np.uint8)  # in place of `unaligned`,
 NO_HINT = np.empty((0, 0), np.float32)  # and of `hint`
 
+_NEAR_LEVELS = cv2.getGaussianKernel(33, 6).reshape(1, -1)
+
 Box = tuple[int, int, int, int]  # top, left, height, width; it may overhang below and to the right
 
 
@@ -57,17 +59,16 @@ class Comparison(NamedTuple):
 
 def rarities(luma: np.ndarray) -> np.ndarray:
     """For each level, how seldom the frame comes near it."""
-    some = luma[::5]
-    shares = cv2.calcHist([some], [0], None, [256], [0, 256]).reshape(1, 256) / some.size
-    return np.minimum(-0.5 * cv2.log(20 * cv2.GaussianBlur(shares, (33, 1), 6)[0] + 0.003), LIMIT)
+    shares = cv2.calcHist([some := luma[::5]], [0], None, [256], [0, 256]) / some.size
+    near = cv2.filter2D(shares.reshape(1, 256), -1, _NEAR_LEVELS)[0]
+    return np.minimum(-0.5 * np.log(20 * near + 0.003), LIMIT)
 
 
 def planes_of(frame: Comparison, b: Background, rarity: np.ndarray, box: Box) -> np.ndarray:
     """(height, width, planes) for a box, as uint8."""
     planes = np.empty((*box[2:], len(PLANES)), np.uint8)
-    past = b.mean, b.age, b.noise, b.activity, b.arrival, b.recent
     line, words = np.zeros((len(PLANES), box[3]), np.float32), planes.view(np.uint32)
-    _lay_out(*frame, b.expected, *past, rarity.ravel(), box, line, words.reshape(len(words), -1))
+    _lay_out(*frame, b.expected, b.mean, b.planes, rarity, box, line, words.reshape(len(words), -1))
     return planes
 
 
@@ -81,11 +82,7 @@ def _lay_out(
     hint: np.ndarray,
     expected: np.ndarray,
     mean: np.ndarray,
-    age: np.ndarray,
-    noise: np.ndarray,
-    activity: np.ndarray,
-    arrival: np.ndarray,
-    recent: np.ndarray,
+    past: np.ndarray,
     rarity: np.ndarray,
     box: Box,
     line: np.ndarray,
@@ -93,6 +90,7 @@ def _lay_out(
 ) -> None:
     """Work out one `line` of every plane at a time, and store it four planes to a word."""
     top, left, height, width = box
+    noise, activity, arrival, recent, age = past[0], past[1], past[2], past[3], past[4]
     rows, columns = min(height, len(age) - top), min(width, age.shape[1] - left)
     for row in range(top, top + rows):
         _levels(sample, expected, mean, age, row, left, columns, line)

@@ -7,13 +7,14 @@ light. Further channels are padding.
 """
 
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from accel.devices import Device, open_device
 from bgsub.model.evidence import Box
 from bgsub.model.kernels import kernel
 from bgsub.model.tuning import CONTEXT
@@ -22,7 +23,7 @@ from bgsub.settings import TILE
 WEIGHTS = Path(__file__).with_name("network.onnx")
 CALL_TILES = 12  # the fixed cost of one call, in tiles, on the FPGA; it is about half on a CPU
 
-Network = Callable[[np.ndarray], np.ndarray]
+Network = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]  # for all the boxes of a frame
 
 
 @cache
@@ -36,7 +37,19 @@ def load(path: Path) -> Network:
     options.enable_mem_pattern = False  # it would keep a plan for every size of box
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-    return lambda planes: session.run(None, {"planes": planes[None]})[0][0]
+    # One box at a time, while its planes are in the processor's cache.
+    return partial(map, lambda planes: session.run(None, {"planes": planes[None]})[0][0])
+
+
+def share_out(device: Device) -> tuple[Device, Network]:
+    """Where the initial factors are found, and the network: the device takes one of the two.
+
+    An 8-bit network turns any change of rounding into other pixels at the edges of objects. So
+    beside a device that runs it, the CPU finds the factors, and the masks are the CPU's own.
+    """
+    if in_one_start := device.network(WEIGHTS.read_bytes()):
+        return open_device("cpu"), lambda boxes: in_one_start(list(boxes))
+    return device, load(WEIGHTS)
 
 
 @kernel

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from accel.devices import Device
-from bgsub.model import align, evidence, on_fpga, tuning, upkeep
+from bgsub.model import align, evidence, tuning, upkeep
 from bgsub.model.align import IDENTITY, Aligner
 from bgsub.model.background import Background
 from bgsub.model.cuts import CutWatch, is_another_scene
@@ -150,11 +150,11 @@ class Scene:
         background = self.background
         background.fill_in(sample, seen, self._hidden)
         # Nobody saw what differs arrive, so it is taken to have come at once.
-        background.arrival = np.abs(sample[0] - background.expected[0])
-        background.recent = neighbour.astype(np.float32)
+        background.arrival[:] = np.abs(sample[0] - background.expected[0])
+        background.recent[:] = neighbour
         self.decide(sample, neighbour)
         self._update(0.0, None, 1.0)
-        background.recent = sample[0].astype(np.float32)
+        background.recent[:] = sample[0]
 
     def shows_in(self, sample: np.ndarray) -> bool:
         """Whether a frame is plainly of this scene."""
@@ -195,7 +195,7 @@ class Scene:
         self.frame = Comparison(sample, last_luma, self.odds, explained, unaligned, hint)
         planes = (evidence.planes_of(self.frame, background, rarity, box) for box in boxes)
         self.odds, self._staleness = answers = np.zeros((2, *luma.shape), np.uint8)
-        for box, found in zip(boxes, on_fpga.odds_of(self._network, planes), strict=True):
+        for box, found in zip(boxes, self._network(planes), strict=True):
             top, left, height, width = box
             spread(found, top, left, answers)
             part = self.odds[top : top + height, left : left + width]

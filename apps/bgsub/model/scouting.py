@@ -50,10 +50,10 @@ def survey(
     typical = _median(relit, still)
     background = Background(as_image(typical))
     apart = np.stack([cv2.absdiff(luma, typical[0]) for luma in relit[:, 0]])
-    background.noise = cv2.blur(_median(apart[:, None], still)[0].astype(np.float32), (3, 3)) + 0.3
+    background.noise[:] = cv2.blur(_median(apart[:, None], still)[0] + np.float32(0.3), (3, 3))
     steps = np.stack([cv2.absdiff(a, b) for a, b in pairwise([*relit[:, 0], relit[0, 0]])])
-    background.activity = _median(steps[:, None], seen)[0] + np.float32(0.3)
-    background.age = np.minimum(_count(seen), np.float32(count))
+    background.activity[:] = _median(steps[:, None], seen)[0] + np.float32(0.3)
+    background.age[:] = np.minimum(_count(seen), np.float32(count))
 
     scene = begin(background)
     order = sorted(range(len(samples)), key=lambda index: -abs(index - first))

@@ -22,7 +22,7 @@ from bgsub.model.tuning import (
 
 
 def learn(
-    background: Background,
+    b: Background,
     frame: Comparison,
     clear: np.ndarray,
     stale: np.ndarray,
@@ -33,13 +33,12 @@ def learn(
 
     A `rate` replaces the mean's own. Returns the luma's residual, for the subspace to learn.
     """
-    b, luma = background, frame.sample[0]
-    residual, rates, reach = np.empty_like(b.mean)
-    _follow(luma, b.expected[0], b.age, b.activity, b.arrival, b.recent)
-    _measure(luma, b.expected[0], frame.explained, clear, stale, b.age, b.noise, residual)
-    _pace(clear, stale, stale_rate, b.noise, b.age, rates, reach)
+    residual, rates, reach = found = np.empty_like(b.mean)
+    _follow(
+        frame.sample[0], b.expected[0], frame.explained, clear, stale, stale_rate, b.planes, found
+    )
     if rate is not None:
-        rates, reach = np.maximum(clear, stale) * np.float32(rate), np.full_like(reach, 255)
+        rates[:], reach[:] = np.maximum(clear, stale) * rate, 255
     _move(frame.sample, b.expected, b.light, rates, reach, b.mean)
     return residual
 
@@ -73,11 +72,16 @@ def time_objects(
 def _follow(
     luma: np.ndarray,
     expected: np.ndarray,
-    age: np.ndarray,
-    activity: np.ndarray,
-    arrival: np.ndarray,
-    recent: np.ndarray,
+    explained: np.ndarray,
+    clear: np.ndarray,
+    stale: np.ndarray,
+    quick: float,
+    planes: np.ndarray,
+    found: np.ndarray,
 ) -> None:
+    """In three loops, since one over so many arrays would not be vectorised."""
+    noise, activity, arrival, recent, age = planes[0], planes[1], planes[2], planes[3], planes[4]
+    residual, rates, reach = found[0], found[1], found[2]
     for i in range(len(luma)):
         # The small number keeps a still picture's from sinking to subnormals, which are slow.
         step = f32(luma[i]) + f32(1e-3) - recent[i]
@@ -85,37 +89,12 @@ def _follow(
         arrival[i] = min(max(arrival[i], abs(step)), f32(2) * abs(f32(luma[i]) - expected[i]))
         change = min(abs(step), f32(OUTLIER) * (activity[i] + f32(1))) + f32(1e-3)
         activity[i] += (change - activity[i]) / min(age[i] + f32(2), f32(2 * NOISE_MEMORY))
-
-
-@pixelwise
-def _measure(
-    luma: np.ndarray,
-    expected: np.ndarray,
-    explained: np.ndarray,
-    clear: np.ndarray,
-    stale: np.ndarray,
-    age: np.ndarray,
-    noise: np.ndarray,
-    residual: np.ndarray,
-) -> None:
     for i in range(len(luma)):
         usable, bound = f32(clear[i] > stale[i]), f32(OUTLIER) * (noise[i] + f32(1))
         left = min(max(f32(luma[i]) - expected[i] - explained[i], -bound), bound)
         residual[i] = (explained[i] + usable * left) * f32(stale[i] == 0)
         rate = usable / min(age[i] + f32(2), f32(NOISE_MEMORY))
         noise[i] += rate * (abs(left) + f32(1e-3) - noise[i])
-
-
-@pixelwise
-def _pace(
-    clear: np.ndarray,
-    stale: np.ndarray,
-    quick: float,
-    noise: np.ndarray,
-    age: np.ndarray,
-    rates: np.ndarray,
-    reach: np.ndarray,
-) -> None:
     for i in range(len(clear)):
         usual = f32(clear[i]) / min(age[i] + f32(2), f32(MEAN_MEMORY))
         rates[i] = f32(quick) if stale[i] else usual

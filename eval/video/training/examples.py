@@ -135,7 +135,7 @@ def _haunt(background: Background, clip: Clip, rng: Generator) -> np.ndarray:
     gains, offsets = background.light.T[..., None, None]
     change = cover * ((image - offsets) / np.maximum(gains, 0.25) - background.mean)
     background.mean += change
-    background.arrival = np.maximum(background.arrival, np.abs(change[0]))
+    background.arrival[:] = np.maximum(background.arrival, np.abs(change[0]))
     return cover > 0.5
 
 

@@ -1,6 +1,7 @@
 """What each worker does: film or vary a clip, and gather its examples."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Driver(NamedTuple):
 
     @property
     def decider(self) -> network.Network:
-        return examples.by_threshold if self.weights is None else network.load(self.weights)
+        return network.load(self.weights) if self.weights else partial(map, examples.by_threshold)
 
     def from_scene(self, seed: int, family: str) -> list[Example]:
         rng = np.random.default_rng([seed, 2])

@@ -162,7 +162,7 @@ def test_bgsubs_network_is_the_cpus_and_no_frame_passes_its_cycles():
     planes = images((3 * TILE, 4 * TILE), channels=len(PLANES))[0] // 8 + 112
     (found,) = device.network(model)([planes])
     np.testing.assert_array_equal(found, modelled(graph, planes))
-    np.testing.assert_array_equal(found, network.load(network.WEIGHTS)(planes))
+    np.testing.assert_array_equal(found, *network.load(network.WEIGHTS)([planes]))
     assert cycles_of(graph, *planes.shape[:2]) == pytest.approx(device.driver.cycles, rel=0.03)
 
     # `boxes_around` counts each box's tiles and CALL_TILES more, and takes the whole frame if the

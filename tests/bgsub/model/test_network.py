@@ -55,7 +55,7 @@ def test_the_export_computes_what_was_trained(tmp_path):
     planes = (levels.permute(0, 3, 1, 2) - 128.0) / evidence.LEVELS
     export(trained, planes, tmp_path / "network.onnx")
     answers = np.zeros((2, 45, 75), np.uint8)
-    network.spread(network.load(tmp_path / "network.onnx")(levels[0].numpy()), 0, 0, answers)
+    network.spread(*network.load(tmp_path / "network.onnx")([levels[0].numpy()]), 0, 0, answers)
     exact = trained(planes)[0, :, :45, :75].detach().numpy()
     errors = (answers - 128.0) / evidence.ODDS_LEVELS - exact
     assert np.sqrt(np.mean(errors**2)) < 0.1 * exact.std()  # of which rounding the odds is a third
