@@ -14,7 +14,7 @@ from accel.hosvd.decompose import rhosvd
 from accel.hosvd.truncation import Ranks
 from accel.inputs import admit, unscaled, with_nans
 from accel.recovery.entries import Array, Entries
-from accel.recovery.fitting import count_unknowns, fit
+from accel.recovery.fitting import count_unknowns, fit, is_loose
 from accel.tucker import Tucker, assemble
 
 _ENOUGH = 4  # entries for each unknown; with fewer, a fit that went astray looks like a noisy one
@@ -41,6 +41,7 @@ def complete(
 
     Returns:
         `(core, factors)`, whose `.error` is the relative error on the entries that are present.
+        A `ConvergenceWarning` says if there are signs that the rest is far worse.
 
     Raises:
         ValueError: There are fewer entries than the model has unknowns, a slice has none, or
@@ -76,6 +77,7 @@ def complete(
         if not entries.energy:
             return rhosvd(given.returned(np.zeros(x.shape, given.dtype)), wanted, device=device)
         found = fit(entries, [wanted[a] for a in axes], max_steps, np.random.default_rng(seed))
+        hides_a_peak = not found.is_exact and is_loose(entries, found.model, found.lost)
     model, error = found.model, sqrt(found.lost / entries.energy)
     if not found.has_converged:
         message = (
@@ -88,6 +90,12 @@ def complete(
             f"too few entries to be sure of the rest: with {entries.count / unknowns:.1f} for each "
             f"unknown, their error may be far above the {error:.3g} of those that are present; "
             "lower the ranks"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    elif hides_a_peak:
+        message = (
+            "the gaps hide a sharp peak of the model, so their error may be far above the "
+            f"{error:.3g} of the entries that are present; measure more entries near the peaks"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     parts = [np.moveaxis(model.core, -1, last).copy(), *model.factors.values()]

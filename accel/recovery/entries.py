@@ -11,17 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accel.checks import finite_peak
-from accel.engines.arrays import ArrayEngine
+from accel.engines.arrays import ArrayEngine, unfolded_along
 from accel.engines.protocol import on_host
 from accel.hosvd.panels import load
 from accel.hosvd.ranges import Reduction
 from accel.hosvd.truncation import Decomposition, Ranks, truncate
+from accel.linalg import widened
 from accel.storage import scaled
 
 Array = NDArray[Any]
 
 _LONGEST_PAIRED = 512  # a longer mode's start comes from a sketch
 _FEWEST_ROWS = 32  # in a block; fewer, and its products no longer run at matrix speed
+_PEAKED = 0.5  # a place's share of a slice's pattern, over the density; any less, and gaps even out
 
 
 class Model(NamedTuple):
@@ -99,6 +101,25 @@ class Entries:
             others &= ~met
             newest = own & crosses[met].any(0)
         return own
+
+    def least_seen(self, model: Model, mode: int) -> Array:
+        """For each slice, how much of its worst pattern is present, where 1 is a fair share.
+
+        A slice is a mix of patterns, one for each slice of the core along `mode`. These must be
+        orthogonal, and what one lacks of unit length counts as seen.
+        """
+        engine, patterns = self.engine, self.engine.upload(model.core)
+        for other, factor in model.factors.items():
+            if other != mode:
+                patterns = engine.mode_product(patterns, engine.upload(factor.T), other)
+        if float((abs(patterns) ** 2).sum(mode).max()) < _PEAKED * self.density:
+            return np.ones(self.shape[mode])
+        rank, before = patterns.shape[mode], (slice(None),) * mode
+        products = (patterns * patterns[(*before, slice(i, i + 1))].conj() for i in range(rank))
+        rows = [engine.download(engine.contract(self.weights, each, mode)) for each in products]
+        lengths = (abs(unfolded_along(model.core, mode)) ** 2).sum(1)
+        grams = widened(np.stack(rows, 1)) / self.density + np.diag(1 - lengths)
+        return np.linalg.eigvalsh(grams)[:, 0].clip(engine.traits.roundoff)
 
     def misfit(self, model: Model) -> tuple[float, Model]:
         """The squared error on the entries that are present, and half of its gradient."""

@@ -34,12 +34,15 @@ _ENTRY_PULL = 0.5  # on a core entry for its own weakness, beside 1 for each of 
 _CHANCE_GAIN = 0.05  # the last round gains under this share of what fitting noise gains anyway
 _LEAST_GAIN = 1e-4  # or under this share of the cost
 _EXACT_ROUNDOFFS, _EXACT = 8, 1e-10  # an error under either is none
+_LOOSE = 50  # times the squared error that a slice's gaps would have with a fair share present
+_HEAVY = 0.1  # a slice with less of its factor's energy than this counts in proportion
+_HARMLESS = 1e5  # in the gaps, times the squared error that is none
 
 
 class Fit(NamedTuple):
     model: Model  # with orthonormal factors
     lost: float  # the squared error
-    is_exact: bool
+    is_exact: bool  # and no slice is loose
     has_converged: bool
     may_be_stuck: bool  # entries are scarce, or the pull holds a direction at zero
     surprise: float  # nats for each entry, up to a constant, to state the model and its misfit
@@ -103,7 +106,7 @@ def _cut(model: Model, ranks: Ranks) -> Model:
 def _improved(entries: Entries, model: Model, max_steps: int, pull: float = 1) -> Fit:
     missing, unknowns = 1 - entries.density, count_unknowns(entries.shape, model.core.shape)
     enough = max(_CHANCE_GAIN * missing * unknowns / entries.count, _LEAST_GAIN)
-    exact = max(_EXACT_ROUNDOFFS * entries.engine.traits.roundoff, _EXACT) ** 2 * entries.energy
+    exact = _exact_loss(entries)
     lost, allowed, has_converged = entries.misfit(model)[0], 0.0, False
     for done in range(0, max_steps, _ROUND_STEPS):
         allowed = max(lost, exact, min(allowed / _FADING, _FAR_BELOW * lost))
@@ -120,7 +123,31 @@ def _improved(entries: Entries, model: Model, max_steps: int, pull: float = 1) -
     is_idle = any(spectra[m][-1] * entries.density < d for m, d in current.damping.items())
     may_be_stuck = is_idle or entries.count < _PLENTY * unknowns
     surprise = _surprise(entries, model, spectra, max(lost, exact))
-    return Fit(model, lost, lost <= exact, has_converged, may_be_stuck, surprise)
+    is_exact = lost <= exact and not is_loose(entries, model, lost)
+    return Fit(model, lost, is_exact, has_converged, may_be_stuck, surprise)
+
+
+def _exact_loss(entries: Entries) -> float:
+    return max(_EXACT_ROUNDOFFS * entries.engine.traits.roundoff, _EXACT) ** 2 * entries.energy
+
+
+def is_loose(entries: Entries, model: Model, lost: float) -> bool:
+    """Whether some slice's gaps could be far off with little more misfit.
+
+    That is so where a part of the model lies almost wholly in the gaps, as the tip of a peak may.
+    A part that is weaker than the noise does no harm. `model` is a normalised one.
+    """
+    exact = _exact_loss(entries)
+    lost, energies = max(lost, exact), abs(widened(model.core)) ** 2
+    limit = max(_LOOSE, _HARMLESS * exact / lost)
+    for mode, factor in model.factors.items():
+        noise = lost / entries.count / entries.density * len(factor)
+        lengths = np.sqrt(unfolded_along(energies, mode).sum(1) + noise)
+        core = (model.core / _along(lengths, mode, energies.ndim)).astype(model.core.dtype)
+        weights = np.minimum((abs(factor) ** 2).sum(1) / _HEAVY, 1)
+        if (weights > limit * entries.least_seen(Model(core, model.factors), mode)).any():
+            return True
+    return False
 
 
 def _surprise(entries: Entries, model: Model, spectra: list[Array], lost: float) -> float:

@@ -117,6 +117,31 @@ def test_a_steep_spectrum_is_fitted_down_to_the_noise(rank, condition, plenty, n
     assert error_on(x, accel.complete(with_gaps(noisy, seen), rank), ~seen) < max(noise, 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_fit_with_a_component_on_one_slice_starts_again(seed):
+    rng, shape = np.random.default_rng(seed), (40, 30, 20)
+    factors = [rng.normal(size=(length, 4)) for length in shape]
+    x, seen = tensorly.cp_to_tensor((np.geomspace(1, 1e-10, 4), factors)), present(shape, 0.2)
+    assert error_on(x, accel.complete(with_gaps(x, seen), 4), ~seen) < 1e-8
+
+
+@pytest.mark.parametrize(("dtype", "phase"), [("f8", 0), ("f4", 0), ("c16", 1j)])
+def test_a_peak_that_the_gaps_hide_brings_a_warning(dtype, phase):
+    distance = np.indices(SHAPE).sum(0)
+    x, seen = (np.exp(phase * distance) / (distance + 1)).astype(dtype), present(SHAPE, 0.3)
+    seen[:2, :2, :2] = False
+    with pytest.warns(accel.ConvergenceWarning, match="the gaps hide a sharp peak"):
+        result = accel.complete(with_gaps(x, seen), 4)
+    assert error_on(x, result, ~seen) > 30 * result.error
+
+
+def test_a_peak_that_is_present_brings_no_warning():
+    x, seen = 1 / (np.indices(SHAPE).sum(0) + 1), present(SHAPE, 0.5)
+    seen[:4, :4] = seen[:4, :, :4] = seen[:, :4, :4] = True
+    result = accel.complete(with_gaps(x, seen), 4)
+    assert error_on(x, result, ~seen) < 3 * result.error
+
+
 def test_a_misfit_among_scarce_entries_is_not_passed_off_as_noise():
     x = of_ranks(SHAPE, (4, 3, 3))
     with pytest.warns(accel.ConvergenceWarning, match=r"too few entries.* with 1\.\d for each"):
