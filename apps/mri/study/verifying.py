@@ -138,7 +138,9 @@ def _verify_pack(source: Path, target: None, *, held: Held, against: Path | None
     elif not held.record:
         packed.verify()
     outcome = storing.describe_pack(packed, source)
-    return Outcome(f"{outcome.text}\n  checksums verified", {**outcome.fields, "verified": True})
+    match = "\n  match  its files are in the folder given, byte for byte" if against else ""
+    fields = {**outcome.fields, "matches": "original" if against else None, "verified": True}
+    return Outcome(f"{outcome.text}{match}\n  checksums verified", fields)
 
 
 def _holds(path: Path, blocks: Iterable[bytes]) -> bool:

@@ -242,6 +242,15 @@ def test_a_series_alone():
     assert set(contents("files")) == {"a.dcm", "IM2"}
 
 
+def test_a_pack_says_that_it_matches_a_folder():
+    run(cli.compress, "study/sourcedata/1", "-o", "packed")
+    alone, compared = ["packed/dicom.tkd"], ["packed/dicom.tkd", "--against", "study/sourcedata/1"]
+    assert "match  its files are in the folder given" in invoke(cli.inspect, *compared).stdout
+    assert "  match  " not in invoke(cli.inspect, *alone).stdout
+    for arguments, matches in ((compared, "original"), (alone, None)):
+        assert json.loads(invoke(cli.inspect, *arguments, "--json").stdout)["matches"] == matches
+
+
 def test_an_interrupted_run_does_not_pass_as_whole(monkeypatch):
     def stop(*_, **__):
         shutil.copytree("packed", "as killed")
