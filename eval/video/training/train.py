@@ -8,7 +8,7 @@ network drove. Then it goes on with those and the labelled clips under DATA, lai
 which has seen no clip of its fold, for `eval.video.masks --folds DIR`.
 
 --state FILE keeps the network that knows generated scenes alone. A run that finds that file goes on
-from it with new scenes, so each run makes a better network.
+from it with new scenes.
 
 It needs the `train` extra, about 12 GB of memory times --share, and bfloat16 to be quick.
 """
