@@ -13,6 +13,7 @@ from bgsub.model.storage import NOWHERE, Arrays, take
 from bgsub.model.tuning import LEAST_CHANGE, NOISE_GATE, SURE_CHANGE, TURNED_AGE
 from bgsub.settings import TILE
 
+# The kernels of `evidence` and `upkeep` take these by their places.
 PLANES = ("noise", "activity", "arrival", "recent", "age", "rested", "covered")
 
 
@@ -30,7 +31,7 @@ class Background:
         light: Of the last frame, relative to the mean's.
         expected: The mean in that light.
         former: The mean when an object came to cover it, or `NOWHERE`.
-        planes: The next seven, as one array.
+        planes: The next seven, as one array. They are views of it, so change them in place.
         noise: The mean distance of background luma from its prediction.
         activity: The usual distance of luma from `recent`, whatever is in view.
         arrival: The greatest such distance since the pixel last was as expected.

@@ -59,7 +59,8 @@ class Comparison(NamedTuple):
 
 def rarities(luma: np.ndarray) -> np.ndarray:
     """For each level, how seldom the frame comes near it."""
-    shares = cv2.calcHist([some := luma[::5]], [0], None, [256], [0, 256]) / some.size
+    some = luma[::5]
+    shares = cv2.calcHist([some], [0], None, [256], [0, 256]) / some.size
     near = cv2.filter2D(shares.reshape(1, 256), -1, _NEAR_LEVELS)[0]
     return np.minimum(-0.5 * np.log(20 * near + 0.003), LIMIT)
 
