@@ -131,17 +131,23 @@ def _parcel(rng: Generator) -> Draw:
     return lambda canvas, _: cv2.fillPoly(canvas, [_points(canvas, corners)], (1,))  # type: ignore[return-value]
 
 
-def looks(rng: Generator, extent: float, ground: np.ndarray, vivid: bool) -> Pose:
+Shapes = dict[Callable[[Generator], Draw], float]  # with their shares
+ANY: Shapes = {
+    _walker: 0.33,
+    _vehicle: 0.16,
+    _car: 0.16,
+    _creature: 0.19,
+    _parcel: 0.1,
+    _sprig: 0.06,
+}
+VEHICLES: Shapes = {_car: 0.55, _vehicle: 0.3, _parcel: 0.15}
+
+
+def looks(
+    rng: Generator, extent: float, ground: np.ndarray, vivid: bool, shapes: Shapes = ANY
+) -> Pose:
     """A thing of `extent` pixels. Unless `vivid`, its colours may be near those of the `ground`."""
     side = int(np.clip(2 * extent, 16, 200))
-    shapes = {
-        _walker: 0.33,
-        _vehicle: 0.16,
-        _car: 0.16,
-        _creature: 0.19,
-        _parcel: 0.1,
-        _sprig: 0.06,
-    }
     draw = list(shapes)[rng.choice(len(shapes), p=list(shapes.values()))](rng)
     main = colour(rng)
     palette = np.array(
@@ -258,5 +264,7 @@ def placed(
     if right <= left or bottom <= top:
         return None
     local = matrix[:2] - [[0, 0, left], [0, 0, top]]
+    if (scale := np.hypot(*matrix[0, :2])) < 1 / 3:  # warping alone would make it sparkle
+        sprite = cv2.blur(sprite, (int(1 / scale) | 1,) * 2, borderType=cv2.BORDER_CONSTANT)
     pixels = cv2.warpAffine(sprite, local, (int(right - left), int(bottom - top)))
     return (slice(top, bottom), slice(left, right)), pixels

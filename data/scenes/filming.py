@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from data.scenes import figures, textures, weather
+from data.scenes import figures, textures, traffic, weather
 from data.scenes.figures import Figure
+from data.scenes.shadows import Shadows
 from data.scenes.textures import Size, between
 
 # Each kind, with the share of random scenes that have it.
@@ -54,20 +55,27 @@ KINDS = {
     "blur": 0.4,
     "smear": 0.35,  # what moves is blurred
     "raw": 0.2,  # the codec keeps even the noise
+    "low sun": 0.2,  # shadows are long and blue, and show only where the sun reaches
+    "overcast": 0.25,  # a broad, soft shade goes with each figure
+    "curtain": 0.06,
+    "traffic": 0.0,  # lanes of it run into the distance
     "swell": 0.0,
+    "dissolve": 0.0,  # the scene slowly becomes another
+    "camouflage": 0.0,  # in a plain scene, a box is as dark as all around it
     "plain": 0.0,  # flat boxes on a drawn backdrop, with no codec or with JPEG
 }
 PLAIN_KINDS = {
     "plain": 1.0,
     "passers": 0.4,
-    "tiny": 0.1,
+    "tiny": 0.2,
     "stopper": 0.3,
     "leaver": 0.35,
     "apparition": 0.4,
+    "camouflage": 0.3,
     "exposure": 0.3,
     "swell": 0.08,
     "flicker": 0.2,
-    "swarm": 0.05,
+    "swarm": 0.1,
     "shake": 0.05,
     "pan": 0.25,
     "grey": 0.12,
@@ -121,7 +129,8 @@ def film_over(seed: int, kinds: Collection[str], footage: Sequence[np.ndarray]) 
 
 def _shots(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> Iterator[Shot]:
     ground, restless, winds = _ground(rng, kinds, size, frames)
-    views, stage = _views(rng, kinds, size, frames), _Stage(rng, kinds, ground, frames)
+    cars = traffic.on(ground, rng, frames, vivid="faint" not in kinds) if "traffic" in kinds else []
+    views, stage = _views(rng, kinds, size, frames), _Stage(rng, kinds, ground, frames, cars)
     near = np.zeros_like(restless)  # what passes the camera faster than the rest
     near[int(rng.uniform(0.3, 0.8) * size[1]) :] = "parallax" in kinds and views[-1][0, 2] != 0
     nearness = rng.uniform(0.2, 1.5)
@@ -142,7 +151,12 @@ class _Stage:
     """All that lies between the empty scene and the codec."""
 
     def __init__(
-        self, rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: int
+        self,
+        rng: Generator,
+        kinds: Collection[str],
+        ground: np.ndarray,
+        frames: int,
+        cars: Sequence[Figure] = (),
     ) -> None:
         size = ground.shape[1], ground.shape[0]
         self._lights = [
@@ -150,7 +164,7 @@ class _Stage:
             for kind in ("sun", "cloud", "beam", "rain", "exposure")
             if kind in kinds
         ]
-        self._cast = _cast(rng, kinds, ground, frames)
+        self._cast = [*cars, *_cast(rng, kinds, ground, frames)]
         # Large things out of view cast shadows too. A small dark patch on its own is an object.
         self._unseen = [
             _figure(rng, "passes", between(rng, 1, 1.6) * size[1], ground, frames, vivid=False)
@@ -158,14 +172,13 @@ class _Stage:
         ]
         self._shutter = rng.uniform(0.2, 0.8) * ("smear" in kinds)
         self._caption = textures.caption(rng, size) if "caption" in kinds else None
-        self._shadows, self._sensor = _Shadows(rng, kinds, size), _Sensor(rng, kinds, size)
+        self._shadows, self._sensor = Shadows(rng, kinds, size), _Sensor(rng, kinds, size)
 
     def shoot(self, picture: np.ndarray, passing: np.ndarray, view: np.ndarray, index: int) -> Shot:
         matrices = [f.matrix(index) if f.followed else view @ f.matrix(index) for f in self._cast]
-        for figure, matrix in zip(self._cast, matrices, strict=True):
-            self._shadows.cast(figure.sprite(index), matrix, picture, passing)
-        for figure in self._unseen:
-            self._shadows.cast(figure.sprite(index), view @ figure.matrix(index), picture, passing)
+        unseen = [view @ figure.matrix(index) for figure in self._unseen]
+        sprites = [figure.sprite(index) for figure in self._cast + self._unseen]
+        self._shadows.cast(sprites, matrices + unseen, picture, passing)
         cover, identities, unmoved = _paint(self._cast, matrices, index, picture, self._shutter)
         for effect in self._lights:
             picture = effect(picture, index)
@@ -184,15 +197,24 @@ def _ground(
     rng: Generator, kinds: Collection[str], size: Size, frames: int
 ) -> tuple[np.ndarray, np.ndarray, list[weather.Effect]]:
     """The empty scene, the mask of what moves in it, and the effects that move that."""
-    ground = (textures.plain_backdrop if "plain" in kinds else textures.backdrop)(rng, size)
-    restless = np.zeros(size[::-1], np.uint8)
+    backdrop = textures.plain_backdrop if "plain" in kinds else textures.backdrop
+    ground, restless = backdrop(rng, size), np.zeros(size[::-1], np.uint8)
     effects = []
-    for kind in ("sway", "water", "swell", "smoke", "flicker", "boughs", "shimmer"):
+    for kind in ("sway", "water", "swell", "smoke", "flicker", "boughs", "shimmer", "curtain"):
         if kind not in kinds:
             continue
         region = textures.patch(rng, size, between(rng, 0.08, 0.8), 1)
         if kind in ("swell", "shimmer"):
             region[:] = 1
+        elif kind == "flicker" and rng.random() < 0.6:  # a bush or a screen
+            left, top = (rng.uniform(0, 0.6, 2) * size).astype(int)
+            wide, high = (rng.uniform(0.1, 0.6, 2) * size).astype(int)
+            region[:] = 0
+            region[top : top + high, left : left + wide] = 1
+        elif kind == "curtain":
+            left, right = (rng.uniform((0, 0.5), (0.4, 1)) * size[0]).astype(int)
+            region[:] = 0
+            region[: int(rng.uniform(0.6, 1.2) * size[1]), left:right] = 1
         elif kind == "water":
             region[:] = 0
             region[max(0, int(rng.uniform(-0.6, 0.6) * size[1])) :] = 1
@@ -202,9 +224,11 @@ def _ground(
             ground += region[..., None] * (textures.foliage(rng, size) - ground)
         restless |= cv2.dilate(
             (region > 0.02).view(np.uint8),
-            np.ones((45, 45) if kind in ("sway", "boughs") else (9, 9)),
+            np.ones((45, 45) if kind in ("sway", "boughs", "curtain") else (9, 9)),
         )
         effects.append(getattr(weather, kind)(rng, size, frames, region))
+    if "dissolve" in kinds:
+        effects.append(weather.dissolve(rng, frames, backdrop(rng, size)))
     # Things that might move, and never do. They would bend with what sways.
     for _ in range(rng.integers(5) * {"plain", "sway"}.isdisjoint(kinds)):
         parked = _figure(rng, "lingers", between(rng, 0.05, 0.4) * size[1], ground, 1, vivid=False)
@@ -228,18 +252,23 @@ def _box(rng: Generator, habit: str, extent: float, ground: np.ndarray, frames: 
     places = figures.route(rng, habit, (ground.shape[1], len(ground)), side, frames)
     places[:, :2], places[:, 2] = places[:, :2].round(), 1
     pose = figures.flat_box(rng, side, ground.mean(axis=(0, 1)))
-    if habit in ("stops", "appears") and side > 12 and rng.random() < 0.4:
-        # It hides a light gap in something as dark as itself, so that it takes an outline away.
-        paint, spot = rng.uniform(20, 70), places[-1, :2]
-        for reach, level in (
-            (rng.uniform(1, 2), paint),
-            (rng.uniform(0.45, 0.7), paint + rng.uniform(60, 160)),
-        ):
-            middle, half = spot + rng.normal(0, side / 5, 2), reach * side * rng.uniform(0.8, 1, 2)
-            corners = np.array([middle - half, middle + half], int).tolist()
-            cv2.rectangle(ground, corners[0], corners[1], (level,) * 3, -1)
-        pose(0)[..., :3] = paint + rng.normal(0, 5)
     return Figure(pose, places, 0, False, False)
+
+
+def _camouflaged(rng: Generator, ground: np.ndarray, frames: int) -> Figure:
+    """A box that hides a light gap in something as dark as itself, and so takes an outline away."""
+    habit, paint = rng.choice(["stops", "appears"]), rng.uniform(20, 70)
+    box = _box(rng, habit, between(rng, 16, 50), ground, frames)
+    side, spot = len(box.pose(0)), box.places[-1, :2]
+    for reach, level in (
+        (rng.uniform(1, 2), paint),
+        (rng.uniform(0.45, 0.7), paint + rng.uniform(60, 160)),
+    ):
+        middle, half = spot + rng.normal(0, side / 5, 2), reach * side * rng.uniform(0.8, 1, 2)
+        corners = np.array([middle - half, middle + half], int).tolist()
+        cv2.rectangle(ground, corners[0], corners[1], (level,) * 3, -1)
+    box.pose(0)[..., :3] = paint + rng.normal(0, 5)
+    return box
 
 
 def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: int) -> list[Figure]:
@@ -257,7 +286,7 @@ def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: in
     for _ in range(rng.integers(1, 8) * ("tiny" in kinds)):
         roles.append((rng.choice(["passes", "passes", "stops"]), between(rng, 4, 16)))
     if "swarm" in kinds:
-        habit, extent = rng.choice(["lingers", "passes", "appears"]), between(rng, 4, 14)
+        habit, extent = rng.choice(["passes", "appears"]), between(rng, 4, 14)
         many = min(500, int(rng.uniform(0.1, 0.6) * ground[..., 0].size / extent**2))
         roles += [(habit, extent * rng.uniform(0.8, 1.2)) for _ in range(many)]
     if "giant" in kinds:
@@ -268,7 +297,7 @@ def _cast(rng: Generator, kinds: Collection[str], ground: np.ndarray, frames: in
         if "swarm" in kinds:  # all of one colour
             for box in boxes:
                 box.pose(0)[:] = boxes[0].pose(0)[0, 0]
-        return boxes
+        return boxes + [_camouflaged(rng, ground, frames) for _ in range("camouflage" in kinds)]
     cast = [_figure(rng, *role, ground, frames, vivid="faint" not in kinds) for role in roles]
     for _ in range(rng.integers(1, 4) * ("occluder" in kinds)):
         near = _figure(rng, "sweeps", rng.uniform(0.6, 1.5) * height, ground, frames, vivid=False)
@@ -284,7 +313,7 @@ def _views(rng: Generator, kinds: Collection[str], size: Size, frames: int) -> l
         motion += cv2.blur(jolts, (1, int(rng.integers(1, 4))))
     if "pan" in kinds or ("followed" in kinds and rng.random() < 0.8):
         pace = between(rng, 0.001, 0.12 if "followed" in kinds else 0.015)
-        zoom = rng.choice([0, 0.2]) * min(1, 0.01 / pace)
+        zoom = 0.2 * ("plain" in kinds or rng.random() < 0.5) * min(1, 0.01 / pace)
         speed = pace * rng.normal((size[0] / 2, 0, 0, 0), (size[0], size[1] / 3, 2, zoom))
         time = np.maximum(time - rng.choice([0, rng.uniform(0, frames / 2)]), 0)
         if "plain" in kinds:
@@ -321,47 +350,6 @@ def _paint(
         identities[part][own > 127] = number % 255 + 1
         unmoved[part][own > 0] = figure.places[index, 3] < 1 and not figure.followed
     return truth
-
-
-class _Shadows:
-    """What figures throw on the ground: a shadow, and the light of their lamps or a wake."""
-
-    def __init__(self, rng: Generator, kinds: Collection[str], size: Size) -> None:
-        self._size = size
-        self._sheen = np.exp(
-            between(rng, 0.05, 0.6) * textures.rough(rng, size, 10, between(rng, 0.2, 4))
-        )
-        self._casts = []  # (shear, stretch, slide, softness, gain, lift)
-        if "shadows" in kinds:
-            depth = rng.uniform(0.15, 0.85) * (1 + rng.uniform(0, 0.12) * np.array([-1, 0, 0.7]))
-            stretch = rng.choice([-1, 1]) * between(rng, 0.15, 1.1)
-            softness = between(rng, 0.005, 0.05 if depth[1] > 0.5 else 0.2)
-            shape = rng.normal(0, 1), stretch, np.zeros(2)
-            if "overhead" in kinds:
-                shape = rng.normal(0, 0.3), rng.uniform(0.6, 1), rng.normal((0, 0.05), (0.3, 0.1))
-            self._casts.append((*shape, softness, -depth, 0.0))
-        if "glare" in kinds:
-            warmth = np.exp(rng.uniform(0, 1) * np.array([-1.5, -0.4, 0]))
-            gain = between(rng, 0.2, 2) * warmth * rng.uniform(0.8, 1.2, 3)
-            shape = rng.normal(0, 0.8), -between(rng, 0.5, 2.5), np.zeros(2)
-            self._casts.append((*shape, between(rng, 0.04, 0.3), gain, between(rng, 15, 150)))
-
-    def cast(
-        self, sprite: np.ndarray, matrix: np.ndarray, picture: np.ndarray, passing: np.ndarray
-    ) -> None:
-        side = len(sprite)
-        for shear, stretch, slide, softness, gain, lift in self._casts:
-            foot = 0.85 * side
-            x, y = (shear * foot, (1 - stretch) * foot) + slide * side
-            onto_ground = [[1, -shear, x], [0, stretch, y], [0, 0, 1]]
-            blur = int(2 * softness * side) + 1
-            found = figures.placed(sprite[..., 3], matrix @ onto_ground, self._size, blur)
-            if found is not None:
-                part, amount = found[0], cv2.blur(cv2.blur(found[1], (blur, blur)), (blur, blur))
-                if lift:
-                    amount *= self._sheen[part]
-                picture[part] += (picture[part] + lift) * amount[..., None] * gain.astype("f4")
-                passing[part] |= amount > 0.03
 
 
 class _Sensor:

@@ -97,6 +97,13 @@ def beam(rng: Generator, size: Size, frames: int) -> Effect:
     return lambda picture, index: effect(picture, index).astype(np.float32, copy=False)
 
 
+def dissolve(rng: Generator, frames: int, other: np.ndarray) -> Effect:
+    """The picture fades into another."""
+    start, length = rng.uniform((0.1, 0.3), (0.5, 0.8)) * frames
+    amounts = np.clip((np.arange(frames) - start) / length, 0, 1).astype(np.float32)
+    return lambda picture, index: picture + amounts[index] * (other - picture)
+
+
 def sway(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
     """Leaves or cloth move to and fro."""
     return _wind(rng, size, frames, region, between(rng, 8, 150), between(rng, 0.7, 20))
@@ -140,6 +147,25 @@ def boughs(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effec
 
     def effect(picture: np.ndarray, index: int) -> np.ndarray:
         moved = wind(layer, index)
+        return picture * (1 - moved[..., 3:]) + moved[..., :3]
+
+    return effect
+
+
+def curtain(rng: Generator, size: Size, frames: int, region: np.ndarray) -> Effect:
+    """Folds of cloth hang over the region, and billow."""
+    folds = rough(rng, size[::-1], between(rng, 4, 30), between(rng, 15, 100)).T
+    cloth = (60 + 0.6 * colour(rng, 0.6)) * np.exp(rng.uniform(0.05, 0.35) * folds)[..., None]
+    layer = np.dstack([cloth * region[..., None], region]).astype(np.float32)
+    y, x = np.mgrid[: size[1], : size[0]].astype(np.float32)
+    fields = [noise(rng, size[::-1], between(rng, 20, 200), 6).T for _ in range(2)]
+    paces, reach = between(rng, 0.05, 0.6) * rng.uniform(0.5, 1.5, 2), between(rng, 2, 14)
+    gusts = reach * (1 - rng.uniform(0, 1) * course(rng, frames))
+
+    def effect(picture: np.ndarray, index: int) -> np.ndarray:
+        first, second = (gusts[index] * np.sin(paces * (index + 9))).astype(np.float32)
+        swing = (first * fields[0] + second * fields[1]) * (0.3 + y / size[1])
+        moved = cv2.remap(layer, x + swing, y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         return picture * (1 - moved[..., 3:]) + moved[..., :3]
 
     return effect
