@@ -24,10 +24,37 @@ UNEXPLAINED = 8  # no label says whether that is so
 
 LONG = 200  # frames of a labelled clip
 SIZES = ((320, 240), (320, 240), (384, 224), (448, 256), (208, 144), (160, 128))
-_WINDY = {"boughs": 0.55, "sway": 0.3, "flicker": 0.15, "passers": 0.6}
+_WINDY = {"boughs": 0.55, "sway": 0.3, "flicker": 0.15, "curtain": 0.12, "passers": 0.6}
 _RARE = dict.fromkeys(("followed", "pan", "swarm", "occluder", "giant", "water", "crowd"), 0.0)
-FAMILIES = {"rich": KINDS, "plain": PLAIN_KINDS, "long": KINDS | _WINDY | _RARE}
-ADDITIONS = {"passers", "tiny", "stopper", "leaver", "faint", "shadows", "glare"}
+_NOBODY = dict.fromkeys(("passers", "crowd", "tiny", "giant", "occluder", "swarm"), 0.0)
+_NOBODY |= dict.fromkeys(("stopper", "lingerer", "apparition", "followed"), 0.0)
+_RESTLESS = {"plain": 0.4, "sway": 0.3, "flicker": 0.3, "pan": 0.2, "raw": 0.5, "dissolve": 0.06}
+_BUSY = {
+    "traffic": 1.0,
+    "shadows": 0.7,
+    "low sun": 0.6,
+    "noise": 0.8,
+    "faint": 0.6,
+    "passers": 0.15,
+}
+FAMILIES = {
+    "rich": KINDS,
+    "plain": PLAIN_KINDS,
+    "long": KINDS | _WINDY | _RARE,
+    "empty": KINDS | _NOBODY | _RESTLESS | {"water": 0.1, "boughs": 0.1, "curtain": 0.15},
+    "traffic": {kind: share / 2 for kind, share in KINDS.items()} | _RARE | _NOBODY | _BUSY,
+}
+ADDITIONS = {
+    "passers",
+    "tiny",
+    "stopper",
+    "leaver",
+    "faint",
+    "shadows",
+    "low sun",
+    "overcast",
+    "glare",
+}
 LIGHTS = {"exposure", "sun", "cloud", "beam", "haze", "grey", "night", "bright", "noise"}
 
 
@@ -49,10 +76,12 @@ def generated(seed: int, family: str, *, followed: bool = False) -> Clip:
     """A "rich" scene, a "plain" one, or a "long" one, in which a model has time to settle."""
     rng = np.random.default_rng([seed, 1])
     size, fps = SIZES[rng.integers(len(SIZES))], float(rng.choice([2, 5, 7, 10, 15, 25, 30]))
-    size = SIZES[rng.choice([0, -1, -1, -1])] if family == "plain" else size
+    size = SIZES[rng.choice([0, -1, -1, -1])] if family in ("plain", "empty") else size
     frames = int(rng.integers(20, 64))
-    if family == "long":  # every frame is an update
+    if family == "long" or (family == "empty" and rng.random() < 0.25):  # every frame is an update
         size, fps, frames = SIZES[rng.choice([-2, -1])], 5.0, frames + 45
+    if family == "traffic":
+        size, fps, frames = SIZES[rng.choice([-2, -1])], float(rng.choice([5, 10, 15])), frames + 30
     kinds = random_kinds(rng, FAMILIES[family]) | ({"followed"} if followed else set())
     grid, shots = Grid(size[::-1]), film(seed, kinds, size, fps, frames)
     samples, covers, notes = zip(*(_shrunk(grid, shot) for shot in shots), strict=True)

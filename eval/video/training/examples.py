@@ -18,9 +18,9 @@ from bgsub.features.hints import Learned
 from bgsub.model import align, evidence, scouting
 from bgsub.model.background import Background
 from bgsub.model.grid import as_image
-from bgsub.model.network import Network
+from bgsub.model.network import Network, boxes_around
 from bgsub.model.scene import Scene
-from bgsub.model.tuning import SURE_CHANGE, TURNED_AGE
+from bgsub.model.tuning import STALE_RATE, SURE_CHANGE, TURNED_AGE
 from bgsub.planes import Planes
 from bgsub.settings import SCOUT_FRAMES, SCOUT_SECONDS, TILE, Settings
 from bgsub.sources import open_source
@@ -28,16 +28,17 @@ from data.scenes.textures import between
 from eval.video.labels import footage_of
 from eval.video.training.clips import PASSING, UNEXPLAINED, UNKNOWN, UNMOVED, Clip, marked
 
-HINTED_FRAMES = 60
+HINTED_FRAMES = 40
 UNLABELLED = 255
 SPOTS = 12
 REHEARSED = 0.07  # share of the scouted samples that become examples
 
 
 class Example(NamedTuple):
-    # (down, across, TILE, TILE, planes + 2): the planes, then foreground and staleness out of 127
-    tiles: np.ndarray
-    spots: np.ndarray  # (SPOTS, 2): rows and columns of tiles worth looking at
+    planes: np.ndarray  # (height, width, planes)
+    targets: np.ndarray  # (height, width, 2): foreground and staleness out of 127, or UNLABELLED
+    spots: np.ndarray  # (SPOTS, 2): rows and columns worth looking at
+    boxes: list[evidence.Box]  # in which the model ran the network
 
 
 def by_threshold(planes: np.ndarray) -> np.ndarray:
@@ -60,6 +61,12 @@ class _Watched(Scene):
         super().__init__(*arguments, **options)
         self._note = note
 
+    def recall(self, cover: np.ndarray, luma: np.ndarray) -> None:
+        """Make believe that the last frames showed this luma in the `cover`."""
+        self.background.recent += cover * (luma - self.background.recent)
+        if self._luma is not None:
+            self._luma = (self._luma + cover * (luma - self._luma)).astype(np.uint8)
+
     def rehearse(self, *arguments: Any) -> None:
         self.wanted = True
         super().rehearse(*arguments)
@@ -69,8 +76,7 @@ class _Watched(Scene):
         super().decide(sample, *others)
         if self.truth is not None:
             truth = align.warp(self.truth, align.inverse(self.view))
-            outline = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-            self.wanted |= int(np.count_nonzero((truth ^ self.mask) > outline)) > 5
+            self.wanted |= int(np.count_nonzero(_wrong(self.mask, truth))) > 5
         if self.wanted:
             height, width = (TILE * length for length in self.background.differing.shape)
             rarity = evidence.rarities(sample[0])
@@ -81,6 +87,11 @@ class _Watched(Scene):
             self.change = np.abs(offsets).sum(axis=0)
             self.offset = np.max([np.abs(cv2.blur(plane, (3, 3))) for plane in offsets], axis=0)
             self.seen = align.covered(align.inverse(self.view), sample.shape)
+
+
+def _wrong(mask: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Where two masks differ, but for the truth's outline."""
+    return (truth ^ mask) > cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
 
 def collect(
@@ -106,16 +117,17 @@ def collect(
     wanted = set(rng.permutation(labelled)[: max(count - mistakes - len(examples), 0)].tolist())
     ages = clip.lasting and rng.random() < 0.6  # most of a model's life is long after its start
     haunted = np.zeros(clip.covers.shape[1:], bool)
+    ghost_at = rng.integers(len(clip.samples)) if mistakes else None
     for index in range(len(clip.samples) if mistakes else max(wanted, default=-1) + 1):
         scene.wanted, scene.planes = index in wanted, None
         looking = len(examples) + sum(i >= index for i in wanted) < count
-        looking &= mistakes > 0 and rng.random() < 16 / len(clip.samples)
+        looking &= mistakes > 0 and (index == ghost_at or rng.random() < 12 / len(clip.samples))
         moved = clip.notes[index] & UNMOVED == 0
         scene.truth = ((clip.covers[index] > 127) & moved).view(np.uint8) if looking else None
         if ages and scene.updates == settings.initial_frames:
             scene.background.age[scene.background.age > 2 * TURNED_AGE] += between(rng, 60, 500)
-        if {index, index + 3} & wanted and not mistakes and rng.random() < 0.15:
-            haunted |= _haunt(scene.background, clip, rng)
+        if index == ghost_at or ({index, index + 3} & wanted and rng.random() < 0.15):
+            haunted |= _haunt(scene, clip, rng)
         hint = None if clip.hints is None else clip.hints[index]
         if scene.apply(clip.samples[index], 1 / clip.fps, hints=lambda *_, h=hint: h) is None:
             scene = begin(Background(as_image(clip.samples[index])))
@@ -125,8 +137,10 @@ def collect(
     return examples
 
 
-def _haunt(background: Background, clip: Clip, rng: Generator) -> np.ndarray:
-    """Put some frame's objects into the background. Real ghosts are too brief to learn from."""
+def _haunt(scene: _Watched, clip: Clip, rng: Generator) -> np.ndarray:
+    """Put some frame's objects into the background, as if they had left just now or some updates
+    ago. Real ghosts are too brief to learn from."""
+    background = scene.background
     index, shift = rng.choice(marked(clip.notes)), rng.integers(0, clip.covers.shape[1:])
     shift *= rng.random() < 0.7
     cover = np.roll(clip.covers[index], shift, (0, 1)) / np.float32(255)
@@ -134,8 +148,13 @@ def _haunt(background: Background, clip: Clip, rng: Generator) -> np.ndarray:
     image = np.roll(as_image(clip.samples[index]), shift, (1, 2))
     gains, offsets = background.light.T[..., None, None]
     change = cover * ((image - offsets) / np.maximum(gains, 0.25) - background.mean)
-    background.mean += change
-    background.arrival[:] = np.maximum(background.arrival, np.abs(change[0]))
+    updates = int(rng.integers(-2, 3))
+    left = (1 - STALE_RATE) ** max(updates, 0)
+    background.mean += left * change
+    if updates < 0:
+        scene.recall(cover, image[0])
+    else:
+        background.arrival[:] = np.maximum(background.arrival, min(2 * left, 1) * np.abs(change[0]))
     return cover > 0.5
 
 
@@ -191,11 +210,12 @@ def _example(
     targets[:height, :width] = np.where(
         unknown[..., None], UNLABELLED, np.dstack([cover // 2, stale])
     )
-    wrong = (scene.mask > 0) != (cover > 127)
-    spots = [_spots(where & ~unknown, rng) for where in (wrong, cover > 127, differs)]
-    down, across = scene.background.differing.shape
-    tiles = np.dstack([scene.planes, targets]).reshape(down, TILE, across, TILE, -1).swapaxes(1, 2)
-    return Example(np.ascontiguousarray(tiles), np.concatenate(spots) // TILE)
+    real = cover > 127
+    telling = [each & ~unknown for each in (_wrong(scene.mask, real.view(np.uint8)), real, differs)]
+    telling = [each for each in telling if each.any()] or [np.ones_like(real)]
+    spots = [_spots(each, SPOTS // len(telling), rng) for each in telling]
+    boxes = boxes_around(scene.background.differing)[0]
+    return Example(scene.planes, targets, np.concatenate(spots), boxes)
 
 
 def _invisible(scene: _Watched, cover: np.ndarray) -> np.ndarray:
@@ -215,8 +235,8 @@ def _widened(cover: np.ndarray) -> np.ndarray:
     return np.maximum(cover, cv2.convertScaleAbs(grown))
 
 
-def _spots(where: np.ndarray, rng: Generator) -> np.ndarray:
-    """Some places in the tiles that hold any of a mask, or else anywhere."""
-    tiles = cv2.dilate(where.view(np.uint8), np.ones((8, 8), np.uint8))[4::8, 4::8]
-    places = np.argwhere(tiles if tiles.any() else tiles + 1) * 8 + 4
-    return places[rng.integers(len(places), size=SPOTS // 3)]
+def _spots(where: np.ndarray, count: int, rng: Generator) -> np.ndarray:
+    """Some of the squares of 8 pixels that hold any of a mask, so that small parts count too."""
+    squares = np.maximum.reduceat(where, range(0, len(where), 8))
+    places = np.argwhere(np.maximum.reduceat(squares, range(0, where.shape[1], 8), axis=1))
+    return 8 * places[rng.integers(len(places), size=count)] + 4

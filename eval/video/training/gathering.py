@@ -12,11 +12,10 @@ from threadpoolctl import threadpool_limits
 from bgsub.model import network
 from bgsub.settings import Settings
 from eval.video.training import clips, examples
-from eval.video.training.clips import Clip
 from eval.video.training.examples import Example
 
 EXAMPLES = 8  # from each scene or variant
-MISTAKES = {"rich": 0, "plain": 7, "long": 4}  # so many of them are frames that go wrong
+MISTAKES = {"rich": 0, "plain": 7, "long": 4, "empty": 8, "traffic": 0}  # of them, wrong frames
 HINTED = 0.25  # share of a clip's variants that have the hints of learned features,
 MOCK_HINTED = 0.1  # and of the rich scenes that have mock ones
 PASTED = 0.4  # share of the other variants that gain another clip's objects
@@ -48,31 +47,20 @@ class Driver(NamedTuple):
         mistakes = MISTAKES[family]
         return examples.collect(clip, self.decider, self.settings, EXAMPLES, rng, mistakes)
 
-    def keep(self, folder: Path, kept: Path) -> bool:
-        """Store a labelled clip where every worker can read it. Says whether it is long."""
-        clip = clips.labelled(folder)
-        _store(clip, kept)
-        if len(clips.marked(clip.notes[: examples.HINTED_FRAMES])):
-            _store(examples.with_hints(clip, folder, self.decider), kept / "hinted")
-        return clip.lasting
-
-    def from_clip(self, seed: int, kept: Path, donors: list[Path]) -> list[Example]:
-        rng, donor = np.random.default_rng(seed), None
-        if rng.random() < HINTED and (kept / "hinted").exists():
-            kept /= "hinted"
-        elif rng.random() < PASTED:
-            donor = _stored(donors[rng.integers(len(donors))])
-        clip = clips.variant(_stored(kept), rng, int(rng.choice([40, 60, 60, 200])), donor)
-        return examples.collect(clip, self.decider, self.settings, EXAMPLES, rng)
-
-
-def _store(clip: Clip, folder: Path) -> None:
-    folder.mkdir()
-    for name, value in clip._asdict().items():
-        if value is not None:
-            np.save(folder / name, value)
-
-
-def _stored(folder: Path) -> Clip:
-    parts = {path.stem: np.load(path, mmap_mode="r") for path in folder.glob("*.npy")}
-    return Clip(**parts | {name: parts[name].item() for name in ("fps", "lasting")})
+    def from_clips(self, seed: int, folders: list[Path], variants: int) -> list[Example]:
+        """Of so many variants of each labelled clip, which may gain one another's objects."""
+        rng, gathered = np.random.default_rng([seed, 3]), []
+        labelled = [clips.labelled(folder) for folder in folders]
+        for folder, clip in zip(folders, labelled, strict=True):
+            hinted = None
+            if len(clips.marked(clip.notes[: examples.HINTED_FRAMES])):
+                hinted = examples.with_hints(clip, folder, self.decider)
+            for _ in range(variants * (1 + clip.lasting)):
+                source, donor = clip, None
+                if hinted and rng.random() < HINTED:
+                    source = hinted
+                elif rng.random() < PASTED:
+                    donor = labelled[rng.integers(len(labelled))]
+                variant = clips.variant(source, rng, int(rng.choice([40, 60, 60, 200])), donor)
+                gathered += examples.collect(variant, self.decider, self.settings, EXAMPLES, rng)
+        return gathered

@@ -1,83 +1,98 @@
-"""All examples, on the device that learns, and random crops of them."""
+"""All examples, and random crops of them."""
 
-from collections import defaultdict
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cache
 
+import cv2
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
-from torch.nn import functional
 
-from bgsub.model.evidence import EVEN, LEVELS, PLANES, SURE
+from bgsub.model.evidence import EVEN, LEVELS, PLANES, SURE, Box
 from bgsub.settings import TILE
 from eval.video.training.examples import SPOTS, UNLABELLED, Example
 
-TILES_EACH = 140  # room for an example, on average
 BEFORE, DIFFERENCE = PLANES.index("before"), PLANES.index("difference")
+HELD, CLEAR = (np.uint8(EVEN + sign * SURE * LEVELS) for sign in (1, -1))  # levels of "before"
+_AS_BFLOAT = ((torch.arange(256) - EVEN) / LEVELS).bfloat16().view(torch.int16).numpy()
+# Tiles. A smaller crop holds a whole box that the model ran: cut from a larger one, it would teach
+# that a small box, in which little differs, may well lie within an object.
+LEAST_CUT = 30
 
 Crops = Callable[[int, int, int], tuple[Tensor, Tensor]]
 
 
-class Pool:
-    """Examples are kept as tiles, so that they may have any size. Tile 0 is blank."""
+class Pool(dict[Hashable, list[Example]]):
+    """The examples of each group."""
 
-    def __init__(self, most: int, device: torch.device) -> None:
-        shape = most * TILES_EACH, TILE, TILE, len(PLANES) + 2
-        self._tiles = torch.empty(shape, dtype=torch.uint8, device=device)
-        self._tiles[0, ..., :-2], self._tiles[0, ..., -2:] = EVEN, UNLABELLED
-        self._used = 1
-        self._rows: list[list[int]] = []  # first tile, tiles down and across, then the spots
-        self.groups: dict[Hashable, list[int]] = defaultdict(list)
-        self.device = device
+    def with_more(self, gathered: Iterable[tuple[Hashable, list[Example]]]) -> Pool:
+        larger = Pool({group: list(examples) for group, examples in self.items()})
+        for group, examples in gathered:
+            larger.setdefault(group, []).extend(examples)
+        return larger
 
-    def add(self, group: Hashable, examples: Iterable[Example]) -> None:
-        for tiles, spots in examples:
-            down, across = tiles.shape[:2]
-            self.groups[group].append(len(self._rows))
-            self._rows.append([self._used, down, across, *spots.ravel().tolist()])
-            self._tiles[self._used :][: down * across] = torch.from_numpy(tiles).flatten(0, 1)
-            self._used += down * across
-
-    def crops(self, shares: Mapping[Hashable, float]) -> Crops:
+    def crops(self, shares: Mapping[Hashable, float], rng: Generator) -> Crops:
         """A function that draws so many crops of a height and width in tiles, from the groups in
-        these shares. It gives planes, and targets from 0 to 1 or negative, all on the device."""
-        weights = np.zeros(len(self._rows))
-        for group, share in shares.items():
-            weights[self.groups[group]] = share / max(len(self.groups[group]), 1)
-        device, table = self.device, torch.tensor(self._rows, device=self.device)
-        lots = torch.multinomial(torch.from_numpy(weights), 1 << 20, replacement=True).to(device)
+        these shares. It gives planes, and targets from 0 to 1 or negative."""
+        examples = [example for group in shares for example in self.get(group, [])]
+        weights = np.array([s / len(self[g]) for g, s in shares.items() for _ in self.get(g, [])])
 
-        def draw(count: int, height: int, width: int) -> tuple[Tensor, Tensor]:
-            rows = table[lots[torch.randint(len(lots), (count,), device=device)]]
-            spot = 3 + 2 * torch.randint(SPOTS, (count, 1), device=device)
-            down, across = rows[:, 1:2], rows[:, 2:3]
-            y = _run_around(rows.gather(1, spot), height, down)
-            x = _run_around(rows.gather(1, spot + 1), width, across)
-            inside = (y < down)[:, :, None] & (x < across)[:, None]
-            numbers = ((rows[:, :1] + y * across)[:, :, None] + x[:, None]) * inside
-            tiles = self._tiles.index_select(0, numbers.flatten())
-            tiles = tiles.unflatten(0, numbers.shape).transpose(2, 3)
-            return _varied(tiles.reshape(count, height * TILE, width * TILE, -1))
+        @cache
+        def places(down: int, across: int) -> tuple[list[tuple[int, Box | None]], np.ndarray]:
+            """Examples by number, with a box that the crop must hold, and their summed weights."""
+            found: list[tuple[int, Box | None]] = [(i, None) for i in range(len(examples))]
+            if down * across < LEAST_CUT:
+                found = [
+                    (number, box)
+                    for number, example in enumerate(examples)
+                    for box in example.boxes[:3]
+                    if box[2] <= down * TILE and box[3] <= across * TILE
+                ] or found
+            return found, np.cumsum([weights[number] for number, _ in found])
+
+        def draw(count: int, down: int, across: int) -> tuple[Tensor, Tensor]:
+            shape = count, down * TILE, across * TILE
+            planes = np.full((*shape, len(PLANES)), EVEN, np.uint8)
+            targets = np.full((*shape, 2), UNLABELLED, np.uint8)
+            found, sums = places(down, across)
+            for index, lot in enumerate(np.searchsorted(sums, rng.uniform(0, sums[-1], count))):
+                number, box = found[lot]
+                _cut(examples[number], box, planes[index], targets[index], rng)
+                _mislead(planes[index], rng)
+            values = cv2.LUT(planes.reshape(count, -1), _AS_BFLOAT).reshape(planes.shape)
+            return (
+                torch.from_numpy(values).view(torch.bfloat16).permute(0, 3, 1, 2),
+                torch.from_numpy(targets.view(np.int8)).permute(0, 3, 1, 2),
+            )
 
         return draw
 
 
-def _run_around(spots: Tensor, length: int, whole: Tensor) -> Tensor:
-    """For each spot, `length` tiles in a row that hold it, within the `whole` if they fit."""
-    first = torch.minimum(spots - torch.randint_like(spots, length), whole - length).clamp(min=0)
-    return first + torch.arange(length, device=spots.device)
+def _cut(
+    example: Example, box: Box | None, planes: np.ndarray, targets: np.ndarray, rng: Generator
+) -> None:
+    """Fill a crop, mirrored or not, from around a box or else one of the example's spots."""
+    size, whole = np.array(planes.shape[:2]), np.array(example.planes.shape[:2])
+    if box is None:
+        corner = example.spots[rng.integers(SPOTS)] - size * rng.uniform(0.1, 0.9, 2)
+    else:
+        corner = box[:2] - (size - box[2:]) * rng.random(2) + rng.uniform(-4, 4, 2)
+    top, left = np.maximum(np.minimum(corner.astype(int), whole - size), 0)
+    way = 1 if rng.random() < 0.5 else -1
+    for source, target in ((example.planes, planes), (example.targets, targets)):
+        pixel = f"V{source.shape[2]}"  # whole pixels are copied far faster than bytes
+        part = source.view(pixel)[top : top + size[0], left : left + size[1]][:, ::way]
+        target.view(pixel)[: part.shape[0], : part.shape[1]] = part
 
 
-def _varied(crops: Tensor) -> tuple[Tensor, Tensor]:
-    """Half are mirrored. Some get a false mask for the last frame, or else a mistake would last:
-    none at all, an empty one, or one of all that differs."""
-    crops[::2] = crops[::2].flip(2)
-    planes = crops[..., :-2].bfloat16().sub_(EVEN).mul_(1 / LEVELS)
-    before, count = planes[..., BEFORE], len(crops)
-    differs = functional.avg_pool2d(planes[..., DIFFERENCE].abs().float(), 5, 1, 2)
-    lot, least = torch.rand((2, count, 1, 1), device=crops.device)
-    flooded = torch.where(differs > 0.4 + least, SURE, -SURE)
-    false = torch.where(lot < 0.25, flooded, torch.where(lot < 0.4, -SURE, 0.0))
-    before.copy_(torch.where(lot < 0.5, false, SURE * before.sign()))
-    targets = crops[..., -2:].view(torch.int8) / 127
-    return planes.permute(0, 3, 1, 2), targets.permute(0, 3, 1, 2)
+def _mislead(planes: np.ndarray, rng: Generator) -> None:
+    """Give half of the crops a false mask for the last frame, or else a mistake would last: one of
+    all that differs, an empty one, or none at all."""
+    if (lot := rng.random()) < 0.25:
+        differs = cv2.blur(cv2.absdiff(planes[..., DIFFERENCE], np.array([EVEN])), (5, 5))
+        planes[..., BEFORE] = np.where(differs > LEVELS * rng.uniform(0.4, 1.4), HELD, CLEAR)
+    elif lot < 0.5:
+        planes[..., BEFORE] = CLEAR if lot < 0.4 else EVEN

@@ -41,10 +41,11 @@ def test_a_scene_of_every_kind_is_the_same_each_time():
 
 
 @pytest.mark.torch
-def test_the_export_computes_what_was_trained(tmp_path):
+def test_the_export_computes_what_was_trained_and_can_be_restored(tmp_path):
     import torch
 
     from eval.video.training.export import export
+    from eval.video.training.restore import restore
     from eval.video.training.unet import UNet
 
     torch.manual_seed(0)
@@ -59,6 +60,8 @@ def test_the_export_computes_what_was_trained(tmp_path):
     exact = trained(planes)[0, :, :45, :75].detach().numpy()
     errors = (answers - 128.0) / evidence.ODDS_LEVELS - exact
     assert np.sqrt(np.mean(errors**2)) < 0.1 * exact.std()  # of which rounding the odds is a third
+    errors = (restore(tmp_path / "network.onnx")(planes) - trained(planes)).detach().numpy()
+    assert np.sqrt(np.mean(errors**2)) < 0.1 * exact.std()
 
 
 @pytest.mark.torch
@@ -69,3 +72,15 @@ def test_a_moments_training_finds_a_plain_object(tmp_path, monkeypatch):
     monkeypatch.setattr(network, "WEIGHTS", tmp_path / "network.onnx")
     clip = [shoot(scenery(), i, crossing(i), colour=(250, 250, 250)) for i in range(30)]
     assert f_measure(masks_of(clip, scouted=False), clip) > 0.6
+
+
+@pytest.mark.torch
+def test_training_further_keeps_what_the_weights_could_do(tmp_path, monkeypatch):
+    from eval.video.training import train
+
+    further = tmp_path / "network.onnx"
+    train.main(["--start", str(network.WEIGHTS), "--out", str(further), "--share", "0.003"])
+    assert further.read_bytes() != network.WEIGHTS.read_bytes()
+    monkeypatch.setattr(network, "WEIGHTS", further)
+    clip = [shoot(scenery(), i, crossing(i)) for i in range(30)]
+    assert f_measure(masks_of(clip, scouted=False), clip) > 0.95
