@@ -39,7 +39,7 @@ def test_light_wind_and_water_flag_under_a_hundredth(kind):
         assert false_shares(masks_of(clip, scouted=True, fps=10), clip).mean() < 0.01, seed
 
 
-@pytest.mark.parametrize("kind", ["shadows", "glare"])
+@pytest.mark.parametrize("kind", ["shadows", "overcast", "glare"])
 def test_what_figures_cast_is_background(kind):
     flagged = cast = found = real = 0
     for seed in range(16):  # one scene in four has light that passes for part of its figure
@@ -63,6 +63,19 @@ def test_dense_traffic_is_not_learnt_as_noise():
         cars = [((x + i * pace) % 360 - 20, y, 14) for y, pace in lanes for x in range(0, 360, 36)]
         clip.append(shoot(ground, i, cars, colour=(40, 42, 45)))
     assert recall(masks_of(clip, scouted=True), clip) > 0.9
+
+
+def test_traffic_that_runs_into_the_distance_is_found():
+    for seed in SEEDS:
+        clip, _ = filmed(seed, "traffic", size=(208, 144), frames=80)
+        masks = masks_of(clip, scouted=True, fps=10)
+        assert recall(masks, clip) > 0.8, seed  # of all cars, down to those of three pixels
+        assert false_shares(masks, clip).mean() < 0.01, seed
+
+
+def test_little_of_a_billowing_curtain_is_flagged():
+    clips = [filmed(seed, "curtain")[0] for seed in SEEDS]
+    assert np.mean([false_shares(masks_of(c, scouted=True, fps=10), c) for c in clips]) < 0.03
 
 
 @both_starts
