@@ -78,7 +78,7 @@ def _mark(flag: str, metavar: str, text: str) -> Any:
 )
 @click.option("--skip-damage", is_flag=True, help="Leave out damaged frames, and go on.")
 @_setting("--sensitivity", float, None, "Above 1 finds fainter objects; below 1, fewer false ones.")
-@_setting("--detail", click.Choice(DETAILS), None, "fine finds objects of a few pixels, slowly.")
+@_setting("--detail", click.Choice(DETAILS), None, "fine suits objects of a few pixels only.")
 @_setting("--min-area", int, "PIXELS", "Drop smaller blobs.")
 @_setting("--hold", parse_seconds, "SECONDS", "How long a still object stays foreground, or inf.")
 @_setting("--features", click.Choice(FEATURES), None, "learned adds a pretrained network's.")

@@ -29,7 +29,7 @@ class Planes(NamedTuple):
         channels = image.shape[2] if image.ndim == 3 else 1
         if image.dtype != np.uint8 or image.ndim not in (2, 3) or channels not in (1, 3, 4):
             raise ValueError(
-                "a frame must be uint8, of shape (height, width) or (height, width, 3); "
+                "a frame must be uint8, and grey, BGR or BGRA; "
                 f"got {image.dtype} of shape {image.shape}"
             )
         if image.size == 0:

@@ -68,6 +68,10 @@ class Evidence:
     def is_lit(self) -> bool:
         return self.brighter > LIT
 
+    @property
+    def is_crisp(self) -> bool:
+        return self.compactness >= COMPACT and self.contrast >= FAINT and self.sharpness >= SHARP
+
 
 @dataclass(slots=True)
 class Judge:
@@ -113,16 +117,16 @@ class Judge:
         if is_steady and known.steady_seconds >= RESTING_SECONDS:
             is_glow = known.is_lit and known.sharpness < BLURRED
             is_plain = share >= SMALL and known.contrast >= 2 * FAINT
+            is_plain |= share >= LARGE and known.is_crisp
             return REAL if is_plain and not is_glow and not is_erratic else STILL
         return _by_looks(known, size, share, period >= LAPSE_SECONDS, is_erratic)
 
 
 def _by_looks(known: Evidence, size: float, share: float, is_lapse: bool, is_erratic: bool) -> str:
     """The verdict on a track that is too brief or too fast to be judged by staying."""
-    is_crisp = known.compactness >= COMPACT and known.contrast >= FAINT and known.sharpness >= SHARP
-    if is_lapse and share >= SPECK and (is_crisp or not known.is_lit):
+    if is_lapse and share >= SPECK and (known.is_crisp or not known.is_lit):
         return REAL
-    is_bold = is_crisp and known.contrast >= (GLARING if known.is_lit else BOLD)
+    is_bold = known.is_crisp and known.contrast >= (GLARING if known.is_lit else BOLD)
     if known.is_lit and not (is_bold and share >= SPECK):
         return STREAK if known.frames > 1 or share >= SPECK else FLICKER
     if is_bold and share >= LARGE and not is_erratic:

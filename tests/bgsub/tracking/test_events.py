@@ -79,6 +79,17 @@ def test_an_animal_in_one_frame_of_a_time_lapse_is_an_event(fps, level):
     assert follow([animal], seconds=8 / fps, fps=fps).events == [(4, 4)]
 
 
+def test_a_bag_that_is_little_darker_than_the_floor_is_an_event_while_it_lies():
+    def bag(image, seconds):
+        if seconds >= 1:
+            image[90:120, 90:120] = image[90:120, 90:120].mean() - 18
+
+    def outlined(number, mask):
+        mask[90:120, 90:120] = 255 * (number > 25)
+
+    assert follow([bag], spoil=outlined).events == [(26, 125)]
+
+
 def test_a_speck_that_flickers_is_not():
     result = follow([dark((1, 99, 99), (1.05, 99, 99), radii=(2, 2))], seconds=2)
     assert (result.events, result.reasons) == ([], ["flicker"])
