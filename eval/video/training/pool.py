@@ -15,12 +15,19 @@ from bgsub.model.evidence import EVEN, LEVELS, PLANES, SURE, Box
 from bgsub.settings import TILE
 from eval.video.training.examples import SPOTS, UNLABELLED, Example
 
-BEFORE, DIFFERENCE = PLANES.index("before"), PLANES.index("difference")
+LUMA, BEFORE, DIFFERENCE = map(PLANES.index, ("luma", "before", "difference"))
 HELD, CLEAR = (np.uint8(EVEN + sign * SURE * LEVELS) for sign in (1, -1))  # levels of "before"
 _AS_BFLOAT = ((torch.arange(256) - EVEN) / LEVELS).bfloat16().view(torch.int16).numpy()
 # Tiles. A smaller crop holds a whole box that the model ran: cut from a larger one, it would teach
 # that a small box, in which little differs, may well lie within an object.
 LEAST_CUT = 30
+# Half of the batches lie on their side or upside down, or the few real scenes are learnt by heart.
+TURNS: tuple[Callable[[Tensor], Tensor], ...] = (
+    lambda crops: crops,
+    lambda crops: crops.transpose(1, 2).contiguous(),
+    lambda crops: crops.flip(1),
+)
+TURN_SHARES = (0.5, 0.3, 0.2)
 
 Crops = Callable[[int, int, int], tuple[Tensor, Tensor]]
 
@@ -62,10 +69,12 @@ class Pool(dict[Hashable, list[Example]]):
                 number, box = found[lot]
                 _cut(examples[number], box, planes[index], targets[index], rng)
                 _mislead(planes[index], rng)
+                _disguise(planes[index], rng)
             values = cv2.LUT(planes.reshape(count, -1), _AS_BFLOAT).reshape(planes.shape)
+            turn = TURNS[rng.choice(len(TURNS), p=TURN_SHARES)]
             return (
-                torch.from_numpy(values).view(torch.bfloat16).permute(0, 3, 1, 2),
-                torch.from_numpy(targets.view(np.int8)).permute(0, 3, 1, 2),
+                turn(torch.from_numpy(values).view(torch.bfloat16)).permute(0, 3, 1, 2),
+                turn(torch.from_numpy(targets.view(np.int8))).permute(0, 3, 1, 2),
             )
 
         return draw
@@ -96,3 +105,11 @@ def _mislead(planes: np.ndarray, rng: Generator) -> None:
         planes[..., BEFORE] = np.where(differs > LEVELS * rng.uniform(0.4, 1.4), HELD, CLEAR)
     elif lot < 0.5:
         planes[..., BEFORE] = CLEAR if lot < 0.4 else EVEN
+
+
+def _disguise(planes: np.ndarray, rng: Generator) -> None:
+    """Change the picture's level and contrast, or invert it, and leave its differences alone. So
+    how a place looks says little of whether it is foreground."""
+    gain = rng.uniform(0.4, 1.3) * (-1 if rng.random() < 0.25 else 1)
+    shift = EVEN * (1 - gain) + rng.normal(0, 15)
+    planes[..., LUMA] = cv2.convertScaleAbs(planes[..., LUMA], None, gain, shift)

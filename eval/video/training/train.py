@@ -55,8 +55,8 @@ ROUNDS = (
     Round(600, 60),
     Round(1_400, 150),
     Round(2_800, 300),
-    Round(8_000, 0, 16),
     Round(4_000, 410),
+    Round(8_000, 0, 16),
     Round(3_600, 370),
     Round(3_000, 310),
     Round(3_000, 0),
@@ -66,7 +66,7 @@ RATE, FURTHER_RATE = 0.007, 0.0012
 FIRST_SEED = 10_000  # the tests and the benchmarks use lower ones
 FAMILIES = ("rich", "plain", "empty", "rich", "plain", "long", "rich", "plain", "empty", "traffic")
 SHARES = {"rich": 0.7, "plain": 0.45, "long": 0.2, "empty": 0.45, "traffic": 0.35}  # of the crops,
-LABELLED_SHARE = 1.4  # and that of the labelled clips beside them
+LABELLED_SHARE = 2.2  # and that of the labelled clips beside them
 ANCHORED: dict[Hashable, float] = {"plain": 3, "empty": 1}  # where --start's answers are kept
 
 Gathered = list[tuple[Hashable, Future[list[Example]]]]  # by family, or by a clip's fold
