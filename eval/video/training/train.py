@@ -9,7 +9,7 @@ laid out as `eval.video.masks` reads them.
 With --folds, the later rounds are then repeated without the clips of each fold. That gives
 DIR/fold0.onnx to fold2.onnx, for `eval.video.masks --folds DIR`.
 
-With --start, it goes on from trained weights, slowly, and keeps their answers on simple scenes.
+With --start, it goes on from trained weights, slowly, drawn to their answers on simple scenes.
 
 It needs the `train` extra and about 10 GB of memory times --share.
 """
